@@ -1,0 +1,1 @@
+"""The admin API and the dashboard: thin routes with no logic of their own."""

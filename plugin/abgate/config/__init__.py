@@ -1,0 +1,1 @@
+"""The config: YAML, then its JSON Schema, then cross-checks, then frozen settings."""

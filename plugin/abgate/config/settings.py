@@ -1,0 +1,246 @@
+"""The config as frozen, typed values. The published JSON Schema is generated from these classes.
+
+Every field has a default, so that a file with mistakes can still be built and cross-checked;
+`required` says which keys a file must give. An `options` field gathers the keys beside `scorer`.
+"""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from msgspec import Meta, Struct
+
+Name = Annotated[str, Meta(min_length=1, max_length=200)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Weight = Annotated[float, Meta(ge=0, le=1e12)]
+Amount = Annotated[float, Meta(ge=0)]
+Positive = Annotated[float, Meta(gt=0)]
+Kind = Literal["openai", "anthropic", "azure_openai", "gemini", "openai_compatible", "gateway"]
+Json = dict[str, Any]  # JSON that belongs to a provider or a scorer; abgate only carries it
+
+
+class Section(Struct, frozen=True, kw_only=True):
+    required: ClassVar[tuple[str, ...]] = ()
+
+
+class Consumer(Section, frozen=True):
+    """A caller of the gateway, known by its key."""
+
+    required = ("name", "key")
+    name: Name = ""
+    key: str = ""
+
+
+class Gateway(Section, frozen=True):
+    """How `abgate serve` listens, and whom it serves."""
+
+    listen: str = "127.0.0.1:8080"
+    workers: Annotated[int, Meta(ge=1, le=256)] = 1
+    consumers: tuple[Consumer, ...] = ()
+    consumer_header: Name | None = None
+    allow_anonymous: bool = False
+    metrics_token: str | None = None
+    caller_timeout: Positive = 60
+    shutdown_grace: Amount = 30
+
+
+class Provider(Section, frozen=True):
+    """An API that serves models. Its kind gives its default address, its auth header and its quirks."""
+
+    required = ("name", "kind")
+    name: Name = ""
+    kind: Kind = "openai_compatible"
+    base_url: str | None = None
+    api_key: str | None = None
+    timeout: Positive = 600
+
+
+class Target(Section, frozen=True):
+    """One model at one provider."""
+
+    required = ("provider", "provider_model")
+    provider: Name = ""
+    provider_model: Name = ""
+
+
+class CanaryVersion(Target, frozen=True):
+    """A target that gets a share of an alias's traffic."""
+
+    required = ("version", "weight", "provider", "provider_model")
+    version: Name = ""
+    weight: Weight = 0
+
+
+class Alias(Section, frozen=True):
+    """A name that callers give as `model`."""
+
+    provider: Name | None = None
+    provider_model: Name | None = None
+    failover: tuple[Target, ...] = ()
+    canary: tuple[CanaryVersion, ...] = ()
+    prompt: Name | None = None
+    ab_test: Name | None = None
+
+
+class Price(Section, frozen=True):
+    """What a provider's model costs, in US dollars."""
+
+    required = ("input_per_million", "output_per_million")
+    input_per_million: Amount = 0
+    cached_input_per_million: Amount | None = None
+    output_per_million: Amount = 0
+
+
+class PromptVersion(Section, frozen=True):
+    """One wording of a system prompt. Once loaded, `system` holds the text of `system_file`."""
+
+    system: str = ""
+    system_file: str | None = None
+    variables: dict[str, str] = {}
+
+
+class Prompt(Section, frozen=True):
+    """A system prompt and its versions."""
+
+    required = ("versions", "active")
+    versions: Annotated[dict[str, PromptVersion], Meta(min_length=1)] = {}
+    active: Name = ""
+
+
+class ScoreRule(Section, frozen=True):
+    """How one score is given. Any other key is an option of the scorer."""
+
+    scorer: Name = "exact_match"
+    expected: str | None = None
+    options: Json = {}
+
+
+class OnlineScore(ScoreRule, frozen=True):
+    """A score given to a sample of live answers. Any other key is an option of the scorer."""
+
+    required = ("scorer",)
+    sample: Share = 1
+
+
+class Variant(Section, frozen=True):
+    """One arm of an A/B test."""
+
+    required = ("name", "model", "weight")
+    name: Name = ""
+    model: Name = ""
+    prompt: Name | None = None
+    weight: Weight = 0
+    params: Json = {}
+    replace_system: bool = False
+    shadow: Share = 0
+
+
+class Guardrails(Section, frozen=True):
+    """How much worse than the control a variant may be before it is paused."""
+
+    max_error_rate_increase: Share | None = None
+    max_latency_ratio: Annotated[float, Meta(ge=1)] | None = None
+    max_cost_ratio: Annotated[float, Meta(ge=1)] | None = None
+
+
+class Capture(Section, frozen=True):
+    """Which live prompts and answers are stored, and for how long."""
+
+    sample: Share = 1
+    retention_days: Positive = 30
+
+
+class AbTest(Section, frozen=True):
+    """A split of an alias's traffic. The first variant is the control."""
+
+    required = ("variants",)
+    variants: tuple[Variant, ...] = ()
+    assign_by: Name = "request_id"
+    metric: Name = "thumbs"
+    evals: tuple[Name, ...] = ()
+    online_scores: dict[str, OnlineScore] = {}
+    guardrails: Guardrails | None = None
+    capture: Capture | None = None
+
+
+class GoldenCase(Section, frozen=True):
+    """One case of an inline golden set. Any other key is an option of its scorer."""
+
+    required = ("input",)
+    id: Name | None = None
+    input: str | tuple[Json, ...] = ""
+    expected: str | None = None
+    scorer: Name | None = None
+    scores: dict[str, ScoreRule] = {}
+    options: Json = {}
+
+
+class Eval(Section, frozen=True):
+    """Cases, and how the answers to them are scored. Once loaded, `dataset` is a full path."""
+
+    prompt: Name | None = None
+    model: Name | None = None
+    golden_set: tuple[GoldenCase, ...] = ()
+    dataset: str | None = None
+    input: str | tuple[Json, ...] | None = None
+    expected: str | None = None
+    scorer: Name | None = None
+    scores: dict[str, ScoreRule] = {}
+    params: Json = {}
+    repeats: Annotated[int, Meta(ge=1, le=100)] = 1
+    concurrency: Annotated[int, Meta(ge=1, le=1000)] = 8
+    timeout: Positive = 120
+    retries: Annotated[int, Meta(ge=0, le=20)] = 3
+
+
+class Judge(Section, frozen=True):
+    """The model that grades for `llm_judge`."""
+
+    required = ("model",)
+    model: Name = ""
+    params: Json = {}
+
+
+class Feedback(Section, frozen=True):
+    """Whether feedback is taken, and a token that opens that route alone."""
+
+    enabled: bool = True
+    token: str | None = None
+
+
+class AutoPromotion(Section, frozen=True):
+    """When a winner gets all of the traffic by itself."""
+
+    min_improvement: Share = 0.05
+    min_cases: Annotated[int, Meta(ge=0)] = 10
+    confidence: Annotated[float, Meta(ge=0, lt=1)] = 0.95
+    evidence: Literal["evals", "live", "both"] = "evals"
+
+
+class Experiments(Section, frozen=True):
+    """Everything that abgate adds to a gateway. Once loaded, an SQLite `store` is a full path."""
+
+    store: Annotated[str, Meta(min_length=1)] = "abgate.db"
+    admin_token: str | None = None
+    queue_size: Annotated[int, Meta(ge=1)] = 200_000
+    retention_days: Positive | None = None
+    prompts: dict[str, Prompt] = {}
+    ab_tests: dict[str, AbTest] = {}
+    evals: dict[str, Eval] = {}
+    judge: Judge | None = None
+    feedback: Feedback = Feedback()
+    auto_promotion: AutoPromotion | None = None
+
+
+class Ai(Section, frozen=True):
+    """Providers, aliases and experiments."""
+
+    providers: tuple[Provider, ...] = ()
+    models: dict[str, Alias] = {}
+    pricing: dict[str, Price] = {}
+    experiments: Experiments | None = None
+
+
+class Settings(Section, frozen=True):
+    """An abgate config."""
+
+    gateway: Gateway = Gateway()
+    ai: Ai = Ai()

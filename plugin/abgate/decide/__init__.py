@@ -1,0 +1,1 @@
+"""Verdicts, promotions, guardrails and their statistics: pure functions, no I/O."""

@@ -1,0 +1,1 @@
+"""What happens to a live request: prompts, the split, the two hooks, shadows."""
