@@ -1,17 +1,84 @@
 """Reading the text files that people save, and writing files that appear whole or not at all."""
 
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-
-from charset_normalizer import from_bytes
+from typing import BinaryIO, TextIO
 
 from abgate.errors import InputError
 
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_BLOCK = 1 << 16
+
 
 def read_text(path: Path) -> str:
+    """The text of a file in UTF-8, UTF-16 or Windows-1252, with every line ending as a line feed."""
+    with _explained(path), _decoded(io.BytesIO(path.read_bytes()), newline=None) as text:
+        return text.read()
+
+
+@contextmanager
+def open_text(path: Path, *, newline: str | None = None) -> Iterator[TextIO]:
+    """The same text as a stream, for a file of any size. `newline` is as for `open`."""
+    if path.is_fifo():
+        raise InputError(f"{path}: a pipe cannot be read twice; save it to a file first")
+    with _explained(path), path.open("rb") as file, _decoded(file, newline=newline) as text:
+        yield text
+
+
+@contextmanager
+def write_atomically(path: Path) -> Iterator[TextIO]:
+    """A UTF-8 stream that takes the place of `path` when the block ends, unless the block raises."""
+    if path.exists() and not path.is_file():  # /dev/stdout is written to, never replaced
+        with _create(path, "w", shown=path) as file:
+            yield file
+        return
+    target = path.resolve()  # a symbolic link stays one
+    draft = target.with_name(f".abgate-{os.urandom(6).hex()}.tmp")
+    file = _create(draft, "x", shown=path)
     try:
-        match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        with file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _create(path: Path, mode: str, *, shown: Path) -> TextIO:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A model's answer may hold half of a surrogate pair, which UTF-8 cannot carry.
+        return io.TextIOWrapper(path.open(f"{mode}b"), "utf-8", errors="backslashreplace", newline="")
+    except OSError as error:
+        raise InputError(f"cannot write {shown}: {error.strerror}") from None
+
+
+def _decoded(file: BinaryIO, *, newline: str | None) -> TextIO:
+    import chardet
+
+    # ASCII says nothing about the encoding, and the first other letter may be on the last line.
+    blocks = iter(lambda: file.read(_BLOCK) + file.readline(), b"")
+    sample = next((block for block in blocks if not block.isascii()), b"")
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample) + 1)
+    if found["encoding"] is None:
+        raise UnicodeError
+    file.seek(0)
+    return io.TextIOWrapper(file, found["encoding"], newline=newline)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    if match is None:
-        raise InputError(f"{path}: not a text file; save it as UTF-8")
-    return str(match)
+    except UnicodeError:
+        raise InputError(
+            f"{path}: not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8 (a workbook as CSV)"
+        ) from None

@@ -1,0 +1,79 @@
+"""Finding the table in a CSV file: its separator, and its header under any title."""
+
+import csv
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+_SEPARATORS = ",;\t|"
+_SAMPLE_ROWS = 40
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    separator: str
+    padded: bool  # typed by hand, with a space after each separator
+    header: Sequence[str]
+    line: int  # on which the header ends
+    sample: Sequence[Sequence[str]]  # the first rows under it
+
+
+def column_key(name: str) -> str:
+    """What the spellings of one column's name have in common: `Experiment Name`, `experiment_name`."""
+    return "_".join(name.casefold().replace("-", " ").replace("\ufeff", "").split())
+
+
+def is_blank(row: Sequence[str]) -> bool:
+    return not "".join(row).strip()
+
+
+def find_layout(lines: Sequence[str], wanted: Collection[str]) -> Layout | None:
+    """The likeliest reading of a file's first lines, or None where they hold no cell."""
+    keys = {column_key(name) for name in wanted}
+    separators = _SEPARATORS
+    if lines and (hint := _EXCEL_HINT.fullmatch(lines[0])):
+        separators, lines = hint[1], ["\n", *lines[1:]]
+    layouts = [layout for separator in separators if (layout := _layout(lines, separator, keys))]
+
+    def likelihood(layout: Layout) -> tuple[int, bool, bool, int]:
+        width, even = _filled(layout.header), _is_even([layout.header, *layout.sample])
+        return _hits(layout.header, keys), width > 1 and even, width > 1 or even, width
+
+    return max(layouts, key=likelihood, default=None)
+
+
+def _layout(lines: Sequence[str], separator: str, keys: set[str], *, padded: bool = False) -> Layout | None:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded)
+    found = list(islice(((reader.line_num, row) for row in reader if not is_blank(row)), _SAMPLE_ROWS))
+    if not found:
+        return None
+    rows = [row for _, row in found]
+    at = _header_position(rows, keys)
+    if not padded and all(len(row) > 1 and row[1].startswith(" ") for row in rows[at:]):
+        return _layout(lines, separator, keys, padded=True)
+    return Layout(separator, padded, rows[at], found[at][0], rows[at + 1 :])
+
+
+def _header_position(rows: Sequence[Sequence[str]], keys: set[str]) -> int:
+    hits = [_hits(row, keys) for row in rows]
+    if any(hits):
+        return hits.index(max(hits))
+    # With no name to go by, a title is a lone cell above an even table.
+    first_wide = next((at for at, row in enumerate(rows) if _filled(row) > 1), 0)
+    table = rows[first_wide:]
+    return first_wide if len(table) > 1 and _is_even(table) else 0
+
+
+def _hits(row: Sequence[str], keys: set[str]) -> int:
+    return len(keys.intersection(map(column_key, row)))
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def _is_even(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the rows are of one width. The last of many may have been cut short by the sampling."""
+    return len({len(row) for row in (rows[:-1] if len(rows) > 3 else rows)}) == 1
