@@ -1,0 +1,67 @@
+"""Running other people's code away from the event loop that serves traffic.
+
+Every thread here is a daemon, unlike an executor's, so that code which never returns cannot hold up
+the process's exit. None is pooled, so that it cannot take another case's turn either.
+"""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+async def in_thread(function: Callable[[], T]) -> T:
+    """Call a blocking function. If the caller is cancelled, the call is abandoned, not stopped."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def call() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(_harmless(error))
+
+    threading.Thread(target=contextvars.copy_context().run, args=(call,), daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+async def on_side_loop(function: Callable[[], Any]) -> Any:
+    """Call an async function, which may yet make blocking calls by mistake."""
+
+    async def call() -> Any:
+        try:
+            return await function()
+        except SystemExit as error:
+            raise _harmless(error) from None
+
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call(), _side_loop()))
+
+
+async def settled(returned: Any) -> Any:
+    """What a call gave, whether the function was plain or async."""
+    return await returned if inspect.isawaitable(returned) else returned
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+@cache
+def _side_loop() -> asyncio.AbstractEventLoop:
+    # One for the process, because async clients that a module keeps work on one loop only.
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="abgate-scorers", daemon=True).start()
+    return loop
+
+
+def _harmless(error: BaseException) -> Exception:
+    """SystemExit would end the awaiting process, and a future refuses StopIteration."""
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    return RuntimeError(describe(error))
