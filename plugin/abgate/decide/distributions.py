@@ -4,6 +4,13 @@ import math
 from collections.abc import Callable
 from itertools import count
 
+DEFAULT_CONFIDENCE = 0.95
+
+
+def error_budget(confidence: float) -> float:
+    """The chance of a false finding. A confidence of 0 waives the test of evals; here it is the default."""
+    return 1 - (confidence or DEFAULT_CONFIDENCE)
+
 
 def normal_tails(z: float) -> float:
     """The chance that a standard normal value is at least `z` away from 0."""

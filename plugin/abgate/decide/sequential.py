@@ -1,0 +1,73 @@
+"""Normal-mixture confidence sequences: intervals that hold however often one looks at them."""
+
+import math
+
+from msgspec import Struct
+
+from abgate.decide.moments import Moments
+
+MIN_UNITS = 50  # below this, a mean of skewed readings is too far from normal
+EFFECT_SIZE = 0.15  # the difference, in standard deviations, that the mixture is tuned to find soonest
+ROUNDING = 1e-12  # a variance below this share of the mean square is floating-point noise
+
+
+class Estimate(Struct, frozen=True):
+    """A difference of means. The interval is None until there are enough units, and some spread in them."""
+
+    difference: float | None = None
+    interval: tuple[float, float] | None = None
+
+    def is_above(self, limit: float) -> bool:
+        """Whether the difference is shown to be above `limit`."""
+        return self.interval is not None and self.interval[0] > limit
+
+    def is_below(self, limit: float) -> bool:
+        """Whether the difference is shown to be below `limit`."""
+        return self.interval is not None and self.interval[1] < limit
+
+
+def estimate(control: Moments, variant: Moments, alpha: float, min_units: int = MIN_UNITS) -> Estimate:
+    """The variant's mean less the control's, with an interval that ever misses it with chance `alpha`."""
+    if not control.n or not variant.n:
+        return Estimate()
+    gap = variant.total / variant.n - control.total / control.n
+    both = control + variant
+    if not math.isfinite(both.squares):
+        return Estimate()
+    pooled = _variance(both)
+    if min(control.n, variant.n) < min_units or pooled <= ROUNDING * both.squares / both.n:
+        return Estimate(gap)
+    size = control.n * variant.n / both.n
+    # The pooled variance covers a small arm that has not met its rare values yet; the separate ones cover
+    # a small arm that really varies more.
+    variance = max(pooled / size, _variance(control) / control.n + _variance(variant) / variant.n)
+    return _around(gap, variance, size, alpha)
+
+
+def paired_estimate(differences: Moments, alpha: float) -> Estimate:
+    """The mean of differences within pairs, with its interval."""
+    pairs = differences.n
+    if not pairs or not math.isfinite(differences.squares):
+        return Estimate()
+    if pairs < MIN_UNITS or differences.squares <= 0:
+        return Estimate(differences.mean)
+    return _around(differences.total / pairs, differences.squares / pairs**2, pairs, alpha)
+
+
+def describe(found: Estimate) -> str:
+    if found.interval is None:
+        return f"difference {found.difference or 0:+.3g}"
+    low, high = found.interval
+    return f"difference {found.difference:+.3g}, interval {low:+.3g} to {high:+.3g}"
+
+
+def _around(gap: float, variance: float, size: float, alpha: float) -> Estimate:
+    """Robbins's two-sided normal-mixture boundary."""
+    ratio = EFFECT_SIZE**2 * size
+    margin = math.sqrt(variance) * math.sqrt((1 + 1 / ratio) * (math.log1p(ratio) - 2 * math.log(alpha)))
+    return Estimate(gap, (gap - margin, gap + margin))
+
+
+def _variance(tally: Moments) -> float:
+    mean = tally.total / tally.n
+    return max(0.0, tally.squares / tally.n - mean * mean)
