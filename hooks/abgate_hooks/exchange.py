@@ -1,0 +1,160 @@
+"""One request and its answer, as hooks and the host's handler see them."""
+
+from random import getrandbits
+from time import monotonic, time_ns
+from typing import Any, Literal
+
+from aiohttp import ClientResponse, web
+
+from abgate_hooks import rawjson
+from abgate_hooks.answer import Answer
+from abgate_hooks.dialects import Dialect
+from abgate_hooks.document import Document
+from abgate_hooks.headers import REQUEST_ID
+from abgate_hooks.limits import Limits
+from abgate_hooks.rejection import Rejection
+from abgate_hooks.relay import relay
+
+Outcome = Literal["ok", "error", "aborted"]
+
+_LONGEST_ID = 256
+
+
+class Exchange:
+    """A pre-route hook may change `model`, `key`, `document` and `headers`, and keep notes in `state`.
+
+    A post-response hook also finds `outcome`, `status`, `latency`, `first_token` and `answer`.
+    """
+
+    __slots__ = (
+        "_original",
+        "alias",
+        "answer",
+        "consumer",
+        "dialect",
+        "document",
+        "headers",
+        "id_is_callers",
+        "key",
+        "latency",
+        "limits",
+        "model",
+        "outcome",
+        "provider_model",
+        "request",
+        "request_id",
+        "started",
+        "state",
+        "status",
+        "stream",
+    )
+    document: Document
+    alias: str  # the model that the caller asked for
+    model: str  # the alias to route to
+    stream: bool
+
+    def __init__(self, request: web.Request, dialect: Dialect, consumer: str | None, limits: Limits) -> None:
+        given = request.headers.get(REQUEST_ID, "")
+        self.id_is_callers = 0 < len(given) <= _LONGEST_ID and given.isprintable()
+        self.request_id = given if self.id_is_callers else f"req_{time_ns() << 48 | getrandbits(48):028x}"
+        self.key = self.request_id  # what canaries split on
+        self.request = request
+        self.dialect = dialect
+        self.consumer = consumer
+        self.limits = limits
+        self.headers = dict.fromkeys(dialect.id_headers, self.request_id)  # added to the answer
+        self.state: dict[object, Any] = {}
+        self.answer = Answer(dialect)
+        self.provider_model: str | None = None
+        self.outcome: Outcome = "error"
+        self.status: int | None = None
+        self.latency = 0.0  # seconds
+
+    def load(self, body: bytes) -> None:
+        """Take the request's body. Raises Rejection where it is not a request in this dialect."""
+        self.started = monotonic()
+        try:
+            fields = rawjson.fields(body)
+            model = rawjson.value(fields.get("model"))
+            if type(model) is not str or not model:
+                raise ValueError("'model' must be a string")
+            self.dialect.check(fields)
+        except ValueError as error:
+            raise malformed(error) from None
+        self._original = body
+        self.document = Document(self.dialect, fields)
+        self.alias = self.model = model
+        self.stream = rawjson.opens_with(fields.get("stream"), b"t")
+
+    @property
+    def first_token(self) -> float | None:
+        """Seconds until a stream's first token; None for an answer that was not streamed."""
+        at = self.answer.first_token_at
+        return None if at is None else at - self.started
+
+    @property
+    def untouched(self) -> bytes | None:
+        """The caller's own bytes, if no hook has changed the request."""
+        return None if self.document.changed or self.model != self.alias else self._original
+
+    def body(self, model: str | None = None, *, joined: bool = False) -> bytes:
+        """The request to send upstream, with the hooks' changes. A stream is asked for its usage.
+
+        `joined` gives one leading system message, for a provider that takes no second one.
+        """
+        self.provider_model = model or self.model
+        try:
+            fields = self.document.render(self.provider_model, joined=joined)
+            if self.stream:
+                self.answer.hide_usage = self.dialect.ask_for_usage(fields)
+        except ValueError as error:
+            raise malformed(error) from None
+        return rawjson.encode(fields)
+
+    async def relay(
+        self, upstream: ClientResponse, *, timeout: float = 600, secret: str | None = None
+    ) -> web.StreamResponse:
+        """Pass the provider's answer to the caller; a stream as it arrives.
+
+        `timeout` bounds the wait for a whole answer, or for a stream's next frame.
+        `secret` is blanked if an error repeats it.
+        """
+        return await relay(self, upstream, timeout, secret)
+
+    def observe(self, data: bytes, *, status: int = 200) -> bytes:
+        """For a host that answers in its own way: show the whole answer, or each chunk of a stream.
+
+        Returns the bytes to send on. After a stream's last chunk, call it once more with `b""`.
+        """
+        self.status = status
+        if status >= 300:
+            return data
+        if not self.stream:
+            self.answer.read_whole(data)
+            return data
+        return self.answer.read_chunk(data) if data else self.answer.read_end()
+
+    def close(self, error: BaseException | None) -> None:
+        """Settle the outcome. An SDK may hang up the moment that it has read the last frame."""
+        self.latency = monotonic() - self.started
+        if isinstance(error, Rejection | web.HTTPException):
+            self.status = error.status
+        elif self.answer.failed or (self.status or 0) >= 300:
+            self.outcome = "error"
+        elif self.answer.finished:
+            self.outcome = "ok"
+        elif self.outcome == "aborted" or self._caller_left(error):
+            self.outcome = "aborted"
+        elif error is not None:
+            self.status = self.status or 500
+        elif self.status is None:  # the host answered without showing the bytes
+            self.outcome = "ok"
+
+    def _caller_left(self, error: BaseException | None) -> bool:
+        cancelled = error is not None and not isinstance(error, Exception)
+        transport = self.request.transport
+        return cancelled or transport is None or transport.is_closing()
+
+
+def malformed(error: ValueError) -> Rejection:
+    return Rejection(400, f"The request body is not valid: {error}.")

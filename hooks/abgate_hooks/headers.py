@@ -1,0 +1,44 @@
+"""Which headers cross the gateway."""
+
+from aiohttp import hdrs
+from multidict import CIMultiDict, CIMultiDictProxy, istr
+
+REQUEST_ID = istr("x-request-id")
+
+# These describe one connection, or a body as it was before aiohttp decompressed it.
+_ONE_HOP = frozenset(
+    {
+        "accept-encoding",
+        "connection",
+        "content-encoding",
+        "content-length",
+        "expect",
+        "host",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    }
+)
+
+
+def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
+    """A copy without the headers that hold for one hop only."""
+    kept = headers.copy()
+    for name in _ONE_HOP.intersection(map(str.lower, headers)):
+        del kept[name]
+    for named in headers.getall(hdrs.CONNECTION, ()):
+        if named != "keep-alive":
+            for name in named.split(","):
+                kept.popall(name.strip(), None)
+    return kept
+
+
+def presented_key(headers: CIMultiDictProxy[str]) -> str:
+    """The caller's key, whether it came as a Bearer token or as x-api-key."""
+    scheme, _, token = headers.get(hdrs.AUTHORIZATION, "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else headers.get("x-api-key", "")

@@ -1,0 +1,102 @@
+"""The hooks, and when they run."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from aiohttp import web
+
+from abgate_hooks.dialects import Dialect, dialect_at
+from abgate_hooks.exchange import Exchange
+from abgate_hooks.limits import MAX_BODY, Limits
+from abgate_hooks.rejection import Rejection
+
+Hook = Callable[[Exchange], Awaitable[None] | None]
+H = TypeVar("H", bound=Hook)
+
+log = logging.getLogger("abgate.hooks")
+
+
+class Pipeline:
+    """Hooks are plain or async functions of the exchange. They run in the order of their registration."""
+
+    def __init__(self, *, max_body: int = MAX_BODY, caller_timeout: float = 60) -> None:
+        self.limits = Limits(max_body, caller_timeout)
+        self._pre_route: list[Hook] = []
+        self._post_response: list[Hook] = []
+        self._open = 0
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def pre_route(self, hook: H) -> H:
+        """Run `hook` before routing. It may change the exchange, or raise Rejection to refuse it."""
+        self._pre_route.append(hook)
+        return hook
+
+    def post_response(self, hook: H) -> H:
+        """Run `hook` exactly once, however the request ends. It can neither delay nor break the answer."""
+        self._post_response.append(hook)
+        return hook
+
+    def exchange(
+        self, request: web.Request, *, consumer: str | None = None, dialect: Dialect | None = None
+    ) -> "Passage":
+        """Use as `async with pipeline.exchange(request) as exchange`, around routing and answering."""
+        return Passage(self, Exchange(request, dialect or dialect_at(request.path), consumer, self.limits))
+
+    async def drain(self) -> None:
+        """Wait until every open exchange has ended, and its hooks have run."""
+        while self._open or self._tasks:
+            await asyncio.sleep(0.01)
+
+    def _finish(self, exchange: Exchange, error: BaseException | None) -> None:
+        """This never awaits, so that a cancelled handler cannot lose its hooks."""
+        self._open -= 1
+        exchange.close(error)
+        for hook in self._post_response:
+            try:
+                if (pending := hook(exchange)) is not None:
+                    task = asyncio.create_task(_logged(hook, pending))
+                    self._tasks.add(task)
+                    task.add_done_callback(self._tasks.discard)
+            except Exception:
+                log.exception("The post-response hook %r raised", hook)
+
+
+class Passage:
+    """An exchange's way through the pipeline."""
+
+    __slots__ = ("_exchange", "_pipeline")
+
+    def __init__(self, pipeline: Pipeline, exchange: Exchange) -> None:
+        self._pipeline = pipeline
+        self._exchange = exchange
+
+    async def __aenter__(self) -> Exchange:
+        pipeline, exchange = self._pipeline, self._exchange
+        try:
+            exchange.load(await pipeline.limits.read_body(exchange.request))
+        except Rejection as rejection:  # not a request at all, so no hook sees it
+            raise exchange.dialect.error(rejection, exchange.headers) from None
+        pipeline._open += 1
+        try:
+            for hook in pipeline._pre_route:
+                if (pending := hook(exchange)) is not None:
+                    await pending
+        except BaseException as error:
+            await self.__aexit__(type(error), error, None)
+            raise
+        return exchange
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        exchange = self._exchange
+        self._pipeline._finish(exchange, error)
+        if isinstance(error, Rejection):
+            raise exchange.dialect.error(error, exchange.headers) from None
+
+
+async def _logged(hook: Hook, pending: Awaitable[None]) -> None:
+    try:
+        await pending
+    except Exception:
+        log.exception("The post-response hook %r raised", hook)

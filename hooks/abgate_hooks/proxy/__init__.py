@@ -1,0 +1,1 @@
+"""The reverse proxy: aliases, failover, canaries, callers' keys and the provider client."""

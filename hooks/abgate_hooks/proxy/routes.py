@@ -1,0 +1,105 @@
+"""The frozen routing tables that the proxy is handed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from yarl import URL
+
+from abgate_hooks.dialects import CHAT, DIALECTS, MESSAGES, Dialect
+from abgate_hooks.split import Split
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What one kind of provider needs. A new kind is one more row of KINDS."""
+
+    base_url: str | None = None
+    key_header: str = "Authorization"
+    joined: bool = False  # it needs one leading system message
+    dialect: Dialect = CHAT  # of abgate's own calls
+    adds_version: bool = False  # by its SDK's convention, its address is given without /v1
+    is_gateway: bool = False  # it checks the callers' credentials itself
+
+
+KINDS = {
+    "openai": Kind("https://api.openai.com/v1"),
+    "anthropic": Kind("https://api.anthropic.com", dialect=MESSAGES, adds_version=True),
+    "azure_openai": Kind(key_header="api-key"),
+    "gemini": Kind("https://generativelanguage.googleapis.com/v1beta/openai", joined=True),
+    "openai_compatible": Kind(joined=True),
+    "gateway": Kind(adds_version=True, is_gateway=True),
+}
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: str
+    kind: Kind
+    base_url: URL
+    api_key: str | None = field(default=None, repr=False)
+    timeout: float = 600
+
+    @cached_property
+    def root(self) -> URL:
+        """The address without its /v1."""
+        return self.base_url.with_path(self.base_url.path.rstrip("/").removesuffix("/v1"), keep_query=True)
+
+    @cached_property
+    def urls(self) -> Mapping[str, URL]:
+        """The address of each dialect, by its path."""
+        base = (self.root.path.rstrip("/") + "/v1") if self.kind.adds_version else self.base_url.path
+        return {
+            dialect.path: self.base_url.with_path(base.rstrip("/") + dialect.path, keep_query=True)
+            for dialect in DIALECTS
+        }
+
+    @cached_property
+    def credentials(self) -> Mapping[str, str]:
+        if not self.api_key:
+            return {}
+        header = self.kind.key_header
+        return {header: f"Bearer {self.api_key}" if header == "Authorization" else self.api_key}
+
+    @property
+    def spends_key(self) -> bool:
+        """Whether a caller's request goes out on a stored credential."""
+        return bool(self.api_key or self.base_url.password) and not self.kind.is_gateway
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    provider: Provider
+    model: str
+
+
+Chain = tuple[Target, ...]  # the first is tried first; the others are its failover
+
+
+class Route:
+    """Where an alias leads: to one chain or, for a canary, to one of several by weight."""
+
+    def __init__(self, alias: str, weighted: list[tuple[Chain, float]]) -> None:
+        self.weighted = weighted
+        self._canary = Split(f"canary/{alias}", weighted) if len(weighted) > 1 else None
+
+    def chain(self, key: str) -> Chain:
+        return self._canary.pick(key) if self._canary else self.weighted[0][0]
+
+    @property
+    def targets(self) -> list[Target]:
+        return [target for chain, _ in self.weighted for target in chain]
+
+
+@dataclass(frozen=True, slots=True)
+class Routes:
+    by_alias: Mapping[str, Route]
+    listed: tuple[str, ...] = ()  # every alias that callers may ask for, with those that a hook resolves
+    keyed: frozenset[str] = frozenset()  # the aliases that spend a stored key
+    gateway: Provider | None = None  # it takes whatever is not known here
+
+    def chain(self, alias: str, key: str) -> Chain:
+        """The targets to try for `alias`; none if it is unknown."""
+        if route := self.by_alias.get(alias):
+            return route.chain(key)
+        return (Target(self.gateway, alias),) if self.gateway else ()
