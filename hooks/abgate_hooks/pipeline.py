@@ -83,9 +83,12 @@ class Passage:
             for hook in pipeline._pre_route:
                 if (pending := hook(exchange)) is not None:
                     await pending
-        except BaseException as error:
-            await self.__aexit__(type(error), error, None)
+        except (Rejection, web.HTTPException, asyncio.CancelledError) as error:
+            await self.__aexit__(None, error, None)
             raise
+        except Exception:  # the hook may be a guard, so the request does not go on without it
+            log.exception("A pre-route hook raised")
+            await self.__aexit__(None, Rejection(500, "A pre-route hook failed.", code="hook_failed"), None)
         return exchange
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

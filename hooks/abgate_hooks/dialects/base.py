@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from msgspec import Raw, Struct
@@ -44,6 +44,11 @@ class Dialect(ABC):
     def check(self, fields: Fields) -> None:
         if not rawjson.opens_with(fields.get("messages"), b"["):
             raise ValueError("'messages' must be an array")
+
+    def compose(self, messages: Sequence[Json], params: Json) -> Fields:
+        """A request of abgate's own, from Chat Completions messages. A param that is None is left out."""
+        request = {**params, "messages": messages}
+        return {name: rawjson.raw(value) for name, value in request.items() if value is not None}
 
     @abstractmethod
     def inject(self, fields: Fields, prompt: str, *, replace: bool, joined: bool) -> None:

@@ -1,7 +1,7 @@
 """Anthropic's Messages."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from abgate_hooks import rawjson
 from abgate_hooks.dialects.base import (
@@ -21,6 +21,7 @@ from abgate_hooks.rejection import Rejection
 
 DEFAULT_VERSION = "2023-06-01"  # still served, and still takes sampling parameters
 _NO_SAMPLING_SINCE = "2026-10-21"
+_REQUIRED_CAP = 4096  # Messages has no default for max_tokens
 _BILLING_LINE = "x-anthropic-billing-header"
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -42,6 +43,12 @@ class Messages(Dialect):
         super().check(fields)
         if "system" in fields and not rawjson.opens_with(fields["system"], b'["n'):
             raise ValueError("'system' must be a string or an array")
+
+    def compose(self, messages: Sequence[Json], params: Json) -> Fields:
+        instructions = [turn for turn in messages if turn.get("role") in ("system", "developer")]
+        system = "\n\n".join(text_of(turn.get("content")) for turn in instructions) or None
+        turns = [turn for turn in messages if turn not in instructions]
+        return super().compose(turns, {"max_tokens": _REQUIRED_CAP, "system": system, **params})
 
     def inject(self, fields: Fields, prompt: str, *, replace: bool, joined: bool) -> None:
         if rawjson.opens_with(fields.get("system"), b"["):

@@ -25,7 +25,7 @@ class ProviderClient:
 
     def __init__(self, identity: str | None = None) -> None:
         self.identity = identity or token_hex(8)
-        self._watchdog = Watchdog()
+        self.watchdog = Watchdog()
 
     async def __aenter__(self) -> "ProviderClient":
         # aiohttp's defaults would cap the pool at 100, end a stream after 300 s and share cookies between
@@ -56,7 +56,7 @@ class ProviderClient:
         for tries, target in enumerate(chain, 1):
             provider, is_last = target.provider, tries == len(chain)
             try:
-                with Deadline(self._watchdog, provider.timeout):
+                with Deadline(self.watchdog, provider.timeout):
                     upstream = await send(target)
             except (aiohttp.ClientError, TimeoutError) as error:
                 failure = _unreachable(provider, error)

@@ -64,7 +64,7 @@ class Provider:
     @property
     def spends_key(self) -> bool:
         """Whether a caller's request goes out on a stored credential."""
-        return bool(self.api_key or self.base_url.password) and not self.kind.is_gateway
+        return bool(self.api_key) and not self.kind.is_gateway
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,85 @@
+"""What a config takes from outside its own file: environment variables, prompt files and paths."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from abgate.config.problems import Finding, Key
+from abgate.config.settings import PromptVersion, Section
+from abgate.errors import InputError
+from abgate.files import read_text
+
+T = TypeVar("T")
+
+_VARIABLE = re.compile(r"\$\{([^}]*)\}")
+_CREDENTIALS = ("key", "api_key", "admin_token", "metrics_token", "token")
+_ADDRESSES = ("listen", "base_url", "store")
+
+
+def is_postgres(store: str) -> bool:
+    return store.startswith(("postgresql://", "postgres://"))
+
+
+class Outside:
+    def __init__(self, folder: Path) -> None:
+        self.findings: list[Finding] = []
+        self._folder = folder
+
+    def bring_in(self, value: T, key: Key = ()) -> T:
+        """`value` with variables expanded, prompt files read and paths made whole."""
+        done: Any = value
+        if isinstance(value, PromptVersion):
+            done = self._prompt(value, key)
+        elif isinstance(value, Section):
+            names = value.__struct_fields__
+            done = replace(value, **{name: self._field(getattr(value, name), (*key, name)) for name in names})
+        elif isinstance(value, tuple):
+            done = tuple(self.bring_in(item, (*key, index)) for index, item in enumerate(value))
+        elif isinstance(value, dict):
+            done = {name: self.bring_in(item, (*key, name)) for name, item in value.items()}
+        return done  # type: ignore[no-any-return]
+
+    def _field(self, value: Any, key: Key) -> Any:
+        name = key[-1]
+        if not isinstance(value, str):
+            return value if name == "golden_set" else self.bring_in(value, key)
+        if name in _CREDENTIALS or name in _ADDRESSES:
+            value = self._expand(value, key)
+        if name == "dataset" or (name == "store" and "://" not in value):
+            return str(self._path(value))
+        return value
+
+    def _expand(self, text: str, key: Key) -> str:
+        if unset := [name for name in _VARIABLE.findall(text) if name not in os.environ]:
+            self.findings.append((key, f"the environment variable {unset[0]} is not set"))
+            return text
+        expanded = _VARIABLE.sub(lambda found: os.environ[found[1]], text).strip()
+        if not expanded.isprintable():
+            self.findings.append((key, "holds a line break or another control character"))
+        elif not expanded and key[-1] != "api_key":
+            self.findings.append((key, f"is empty{f'; give {text} a value' if text.strip() else ''}"))
+        return expanded
+
+    def _prompt(self, version: PromptVersion, key: Key) -> PromptVersion:
+        if bool(version.system) == bool(version.system_file):
+            self.findings.append((key, "give either system or system_file"))
+        elif version.system_file:
+            try:
+                return replace(version, system=read_prompt(self._path(version.system_file)))
+            except InputError as error:
+                self.findings.append(((*key, "system_file"), str(error)))
+        return version
+
+    def _path(self, text: str) -> Path:
+        return self._folder / os.path.expanduser(text)  # noqa: PTH111 - Path.expanduser raises on "~draft.txt"
+
+
+def read_prompt(path: Path) -> str:
+    """A prompt is the same whichever system saved its file."""
+    text = re.sub(r"\r\n?", "\n", read_text(path)).strip()
+    if not text:
+        raise InputError(f"{path}: the prompt file is empty")
+    return text

@@ -1,0 +1,83 @@
+"""From providers and aliases to the frozen tables that the proxy is handed."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from yarl import URL
+
+from abgate.config import settings
+from abgate.config.settings import Ai, Gateway
+from abgate_hooks.proxy.access import Access
+from abgate_hooks.proxy.routes import KINDS, Chain, Provider, Route, Routes, Target
+
+# These providers exist undeclared, and read the variables that their SDKs read.
+UNDECLARED: Mapping[settings.Kind, str] = {"openai": "OPENAI", "anthropic": "ANTHROPIC"}
+
+
+def build_routes(ai: Ai) -> Routes:
+    """An alias with a target that cannot be built gets no route: it is a host's, or has been reported."""
+    providers = {
+        declared.name: Provider(declared.name, KINDS[declared.kind], url, declared.api_key, declared.timeout)
+        for declared in all_providers(ai).values()
+        if (url := address(declared))
+    }
+    routes = {
+        name: Route(name, chains)
+        for name, alias in ai.models.items()
+        if not alias.ab_test and (chains := list(_chains(alias, providers)))
+    }
+    keyed = {name for name, route in routes.items() if any(t.provider.spends_key for t in route.targets)}
+    tests = ai.experiments.ab_tests if ai.experiments else {}
+    for name, alias in ai.models.items():
+        if (test := tests.get(alias.ab_test or "")) and any(each.model in keyed for each in test.variants):
+            keyed.add(name)
+    gateway = next((provider for provider in providers.values() if provider.kind.is_gateway), None)
+    return Routes(routes, tuple(ai.models), frozenset(keyed), gateway)
+
+
+def build_access(gateway: Gateway) -> Access:
+    names = {consumer.key: consumer.name for consumer in gateway.consumers}
+    return Access(names, gateway.consumer_header, gateway.allow_anonymous)
+
+
+def all_providers(ai: Ai) -> dict[str, settings.Provider]:
+    undeclared = (settings.Provider(name=kind, kind=kind) for kind in UNDECLARED)
+    return {provider.name: _with_environment(provider) for provider in (*undeclared, *ai.providers)}
+
+
+def address(provider: settings.Provider) -> URL | None:
+    """None where the provider has no address, or not an HTTP one."""
+    try:
+        url = URL(provider.base_url or KINDS[provider.kind].base_url or "")
+    except ValueError:
+        return None
+    return url if url.scheme in ("http", "https") and url.host and not url.user and not url.password else None
+
+
+def listen_address(text: str) -> tuple[str, int]:
+    """The host and port in `HOST:PORT`. Raises ValueError."""
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:8080")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def _with_environment(provider: settings.Provider) -> settings.Provider:
+    """The environment's key goes only to the environment's address, never to one that the file names."""
+    prefix = UNDECLARED.get(provider.kind)
+    if not prefix or provider.base_url or provider.api_key is not None:
+        return provider
+    base_url, api_key = (os.environ.get(f"{prefix}_{part}", "").strip() for part in ("BASE_URL", "API_KEY"))
+    return settings.Provider(
+        name=provider.name, kind=provider.kind, base_url=base_url, api_key=api_key, timeout=provider.timeout
+    )
+
+
+def _chains(alias: settings.Alias, providers: Mapping[str, Provider]) -> Iterator[tuple[Chain, float]]:
+    only = settings.CanaryVersion(
+        provider=alias.provider or "", provider_model=alias.provider_model or "", weight=1
+    )
+    for first in alias.canary or (only,):
+        chain = (first, *alias.failover)
+        if first.weight and all(target.provider in providers and target.provider_model for target in chain):
+            yield tuple(Target(providers[t.provider], t.provider_model) for t in chain), first.weight

@@ -1,0 +1,88 @@
+"""What the store needs of a database. Two thin drivers give it; all other SQL is written once.
+
+Placeholders are `$1`, `$2`. `{now}` is the database's clock, and `{id}` declares a generated key.
+Writers take turns under one lock, across processes and hosts, so a transaction may read, decide and write.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+Row = Sequence[Any]
+
+WRITE_PATIENCE = 2.0  # seconds to wait for the write lock, before StoreError
+
+
+class Reader(ABC):
+    """Every method raises StoreError while the database is locked, full or out of reach."""
+
+    @abstractmethod
+    async def fetch(self, sql: str, *values: object) -> Sequence[Row]: ...
+
+    @abstractmethod
+    async def has_table(self, name: str) -> bool: ...
+
+    async def fetch_value(self, sql: str, *values: object) -> Any:
+        rows = await self.fetch(sql, *values)
+        return rows[0][0] if rows else None
+
+    async def fetch_among(self, sql: str, among: Sequence[object], *values: object) -> list[Row]:
+        """Run a query that holds `IN ({among})`, in as many parts as the list needs."""
+        rows: list[Row] = []
+        for start in range(0, len(among), 512):
+            part = list(among[start : start + 512])
+            part += part[-1:] * (
+                (1 << (len(part) - 1).bit_length()) - len(part)
+            )  # fewer statements to prepare
+            rows += await self.fetch(sql.replace("{among}", marks(len(part), len(values))), *values, *part)
+        return rows
+
+
+class Transaction(Reader):
+    async def execute(self, sql: str, *values: object) -> None:
+        await self.fetch(sql, *values)
+
+    async def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], then: str = "") -> None:
+        """Insert many rows. `then` is an ON CONFLICT clause; no two of the rows may share a key."""
+        await self.insert_clean(table, columns, [[*map(storable, row)] for row in rows], then)
+
+    @abstractmethod
+    async def insert_clean(
+        self, table: str, columns: Sequence[str], rows: Sequence[Row], then: str = ""
+    ) -> None:
+        """The same, for rows that are known to hold only what is storable."""
+
+    @abstractmethod
+    async def continue_ids(self, table: str) -> None:
+        """Make generated keys go on after those that were copied in."""
+
+
+class Database(Reader):
+    """Its own `fetch` reads what is committed, and never waits for a writer."""
+
+    @abstractmethod
+    def write(self) -> AbstractAsyncContextManager[Transaction]:
+        """A transaction that holds the write lock. It is committed, durably, unless its block raises."""
+
+    @abstractmethod
+    async def prepare(self) -> None:
+        """Make whatever lasting settings the database needs, once its schema is known to be ours."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+
+def marks(how_many: int, after: int = 0) -> str:
+    return ", ".join(f"${number}" for number in range(after + 1, after + 1 + how_many))
+
+
+def storable(value: Any) -> Any:
+    """PostgreSQL refuses NUL, and both refuse half an emoji or a number beyond 64 bits."""
+    if isinstance(value, str):
+        if not value.isascii():
+            value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return value.replace("\0", "\ufffd")
+    if isinstance(value, int):
+        return int(value) if abs(value) < 1 << 63 else None
+    return value

@@ -1,0 +1,80 @@
+"""Opening a store, and bringing its schema up to date through the numbered migrations."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from secrets import token_hex
+from time import monotonic
+
+from abgate.config.outside import is_postgres
+from abgate.errors import InputError, StoreError
+from abgate.store.database import Database, Reader, Transaction
+
+MIGRATIONS = tuple(sorted(Path(__file__).with_name("migrations").glob("*.sql")))
+_MIGRATION_PATIENCE = 60  # seconds to wait for another process that is migrating
+
+
+@asynccontextmanager
+async def open_database(store: str, migrations: tuple[Path, ...] = MIGRATIONS) -> AsyncIterator[Database]:
+    """`store` is a path or a postgresql:// address. A database from a newer abgate is refused untouched."""
+    database = await _connect(store)
+    try:
+        try:
+            version = await _version(database, len(migrations))
+            await database.prepare()
+            if version < len(migrations):
+                await _migrate(database, migrations)
+        except StoreError as error:
+            raise StoreError(str(error) if is_postgres(store) else f"{store}: {error}") from None
+        yield database
+    finally:
+        await database.close()
+
+
+async def _connect(store: str) -> Database:
+    if not is_postgres(store):
+        from abgate.store.sqlite import Sqlite
+
+        return await Sqlite.connect(Path(store))
+    try:
+        from abgate.store.postgres import Postgres
+    except ImportError:
+        raise InputError("a PostgreSQL store needs the extra `postgres`: pip install asyncpg") from None
+    return Postgres(store)
+
+
+async def _version(reader: Reader, newest: int) -> int:
+    if not await reader.has_table("abgate_state"):
+        return 0
+    version: int = await reader.fetch_value("SELECT schema_version FROM abgate_state")
+    if version > newest:
+        raise StoreError(
+            f"the store was written by a newer abgate (schema {version}, and this one knows {newest}); "
+            "upgrade abgate, or name another store"
+        )
+    return version
+
+
+async def _migrate(database: Database, migrations: tuple[Path, ...]) -> None:
+    deadline, locked = monotonic() + _MIGRATION_PATIENCE, False
+    while True:
+        try:
+            async with database.write() as transaction:
+                locked = True
+                return await _apply(transaction, migrations)
+        except StoreError as error:
+            if locked or "lock" not in str(error) or monotonic() > deadline:
+                raise
+        await asyncio.sleep(0.1)
+
+
+async def _apply(transaction: Transaction, migrations: tuple[Path, ...]) -> None:
+    version = await _version(transaction, len(migrations))  # another process may have been quicker
+    for migration in migrations[version:]:
+        for statement in re.sub(r"--.*", "", migration.read_text("utf-8")).split(";")[:-1]:
+            await transaction.execute(statement)
+    if not version:
+        await transaction.execute("INSERT INTO abgate_state VALUES (0, $1, 0, '{}')", token_hex(16))
+    await transaction.execute("UPDATE abgate_state SET schema_version = $1", len(migrations))

@@ -1,0 +1,124 @@
+"""The SQLite driver: WAL mode, one connection that writes and one that reads."""
+
+import asyncio
+import re
+import sqlite3
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from time import monotonic
+
+import aiosqlite
+
+from abgate.errors import StoreError
+from abgate.store.database import WRITE_PATIENCE, Database, Row, Transaction, storable
+
+_MACROS = {"{id}": "INTEGER PRIMARY KEY", "{now}": "((julianday('now') - 2440587.5) * 86400)"}
+_ROWS_A_STATEMENT = (256, 32, 4, 1)
+
+
+class _Connection(Transaction):
+    def __init__(self, connection: aiosqlite.Connection) -> None:
+        self.connection = connection
+
+    async def fetch(self, sql: str, *values: object) -> Sequence[Row]:
+        return await self.run(_translated(sql), [*map(storable, values)])
+
+    async def has_table(self, name: str) -> bool:
+        return bool(await self.fetch("SELECT 1 FROM sqlite_master WHERE name = $1", name))
+
+    async def insert_clean(
+        self, table: str, columns: Sequence[str], rows: Sequence[Row], then: str = ""
+    ) -> None:
+        # Not executemany, which would trade the interpreter's lock with the event loop for each row.
+        one, done = f"({','.join('?' * len(columns))})", 0
+        for size in _ROWS_A_STATEMENT:
+            while len(rows) - done >= size:
+                sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {','.join([one] * size)} {then}"
+                await self.run(sql, [*chain.from_iterable(rows[done : done + size])])
+                done += size
+
+    async def continue_ids(self, table: str) -> None:
+        """SQLite always goes on after the largest."""
+
+    async def run(self, sql: str, values: Sequence[object] = ()) -> Sequence[Row]:
+        try:
+            return await self.connection.execute_fetchall(sql, values)  # type: ignore[return-value]
+        except (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError):
+            raise  # the row's fault, not the store's
+        except sqlite3.Error as error:
+            raise StoreError(f"the store cannot be used: {error}") from error
+
+    async def run_when_free(self, sql: str, deadline: float) -> None:
+        """SQLite's own wait backs off so far that a busy neighbour starves it, and WAL mode ignores it."""
+        while True:
+            try:
+                await self.run(sql)
+            except StoreError as error:
+                is_busy = getattr(error.__cause__, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+                if not is_busy or monotonic() > deadline:
+                    raise
+                await asyncio.sleep(0.002)
+            else:
+                return
+
+
+class Sqlite(Database):
+    def __init__(self, writer: _Connection, reader: _Connection) -> None:
+        self._writer = writer
+        self._reader = reader
+        self._turn = asyncio.Lock()
+
+    @classmethod
+    async def connect(cls, path: Path) -> "Sqlite":
+        try:
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch(mode=0o600)  # it holds users' comments
+            writer = await aiosqlite.connect(path, isolation_level=None, timeout=0.02)
+            reader = await aiosqlite.connect(path, isolation_level=None, timeout=WRITE_PATIENCE)
+        except (OSError, sqlite3.Error) as error:
+            raise StoreError(f"the store cannot be opened: {error}") from None
+        return cls(_Connection(writer), _Connection(reader))
+
+    async def fetch(self, sql: str, *values: object) -> Sequence[Row]:
+        return await self._reader.fetch(sql, *values)
+
+    async def has_table(self, name: str) -> bool:
+        return await self._reader.has_table(name)
+
+    async def prepare(self) -> None:
+        for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = FAST"):
+            await self._writer.run_when_free(f"PRAGMA {setting}", monotonic() + 5 * WRITE_PATIENCE)
+
+    @asynccontextmanager
+    async def write(self) -> AsyncIterator[Transaction]:
+        deadline = monotonic() + WRITE_PATIENCE
+        try:
+            async with asyncio.timeout(WRITE_PATIENCE):
+                await self._turn.acquire()
+        except TimeoutError:
+            raise StoreError("the store cannot be used: database is locked") from None
+        try:
+            await self._writer.run_when_free("BEGIN IMMEDIATE", deadline)
+            yield self._writer
+            await self._writer.run("COMMIT")
+        except BaseException:  # a cancelled statement still runs, so even a cancelled BEGIN needs this
+            with suppress(sqlite3.Error):
+                await self._writer.connection.rollback()
+            raise
+        finally:
+            self._turn.release()
+
+    async def close(self) -> None:
+        await self._reader.connection.close()
+        await self._writer.connection.close()
+
+
+@lru_cache(maxsize=256)
+def _translated(sql: str) -> str:
+    for macro, meaning in _MACROS.items():
+        sql = sql.replace(macro, meaning)
+    return re.sub(r"\$(\d+)", r"?\1", sql)

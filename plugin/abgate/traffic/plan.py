@@ -1,0 +1,96 @@
+"""A config and its overrides, resolved: what each variant sends, and which revision that makes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import quote
+
+from abgate.config.load import Config
+from abgate.config.settings import AbTest, OnlineScore, Variant
+from abgate.errors import InputError, NotFoundError, suggest
+from abgate.fingerprint import fingerprint
+from abgate.traffic.prompts import Prompts, Wording
+from abgate_hooks.split import Split
+
+_HEADER_SAFE = "".join(map(chr, range(0x20, 0x7F)))
+
+
+@dataclass(frozen=True)
+class PlannedVariant:
+    name: str
+    spec: Variant
+    prompt: Wording | None  # its own, else its alias's
+    sends: str  # a fingerprint of its prompt's text, its provider models and its params
+    headers: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class PlannedTest:
+    name: str
+    spec: AbTest
+    variants: tuple[PlannedVariant, ...]
+
+    @property
+    def control(self) -> PlannedVariant:
+        return self.variants[0]
+
+    @cached_property
+    def split(self) -> Split[PlannedVariant]:
+        return Split(self.name, ((variant, variant.spec.weight) for variant in self.variants))
+
+    @cached_property
+    def revision(self) -> str:
+        """What live evidence belongs to."""
+        total = sum(variant.spec.weight for variant in self.variants)
+        arms = [(each.name, each.sends, round(each.spec.weight / total, 12)) for each in self.variants]
+        return fingerprint(self.name, self.spec.assign_by, arms)
+
+    def variant(self, name: str) -> PlannedVariant:
+        variants = {variant.name: variant for variant in self.variants}
+        if name not in variants:
+            raise InputError(f"the test {self.name!r} has no variant {name!r}; {suggest(name, variants)}")
+        return variants[name]
+
+
+class Plan:
+    def __init__(self, config: Config, overrides: Mapping[str, str]) -> None:
+        self.config = config
+        self.prompts = Prompts(config.experiments.prompts, overrides)
+        self.tests = {
+            name: PlannedTest(name, test, tuple(self._variant(name, variant) for variant in test.variants))
+            for name, test in config.experiments.ab_tests.items()
+        }
+        aliases = config.settings.ai.models.items()
+        self.test_of = {name: self.tests[alias.ab_test] for name, alias in aliases if alias.ab_test}
+        self.prompt_of = {name: self.prompts.resolve(alias.prompt) for name, alias in aliases if alias.prompt}
+
+    def test(self, name: str) -> PlannedTest:
+        if name not in self.tests:
+            raise NotFoundError(f"there is no A/B test {name!r}; {suggest(name, self.tests)}")
+        return self.tests[name]
+
+    def reference_of(self, variant: Variant) -> str | None:
+        alias = self.config.settings.ai.models.get(variant.model)
+        return variant.prompt or (alias.prompt if alias else None)
+
+    def models_behind(self, alias: str) -> object:
+        """The provider models that an alias stands for. A failover is a fallback, not part of the test."""
+        declared = self.config.settings.ai.models.get(alias)
+        if declared and declared.canary:
+            return [(each.provider, each.provider_model, each.weight) for each in declared.canary]
+        return (declared.provider, declared.provider_model) if declared and declared.provider_model else alias
+
+    def score_revision(self, rule: OnlineScore) -> str:
+        """What an online score's evidence belongs to, within its test's revision."""
+        judge = self.config.experiments.judge if rule.scorer == "llm_judge" else None
+        graded_by = judge and (self.models_behind(judge.model), judge.params)
+        return fingerprint(rule.scorer, rule.expected, rule.options, graded_by)
+
+    def _variant(self, test: str, variant: Variant) -> PlannedVariant:
+        reference = self.reference_of(variant)
+        prompt = self.prompts.resolve(reference) if reference else None
+        text = prompt and (prompt.template, prompt.defaults, variant.replace_system)
+        sends = fingerprint(text, self.models_behind(variant.model), variant.params)
+        names = {"x-abgate-experiment": test, "x-abgate-variant": variant.name}
+        headers = {header: quote(name, _HEADER_SAFE) for header, name in names.items()}
+        return PlannedVariant(variant.name, variant, prompt, sends, headers)
