@@ -1,0 +1,86 @@
+"""A summary in plain words, shared by the terminal and the page."""
+
+from abgate.evals.summary import RunSummary, ScoreChange, ScoreSummary, Summary
+from abgate.reports import numbers
+
+
+def title(score: str) -> str:
+    return score.replace("_", " ").title()
+
+
+def level(score: ScoreSummary, digits: int = 1) -> str:
+    """An accuracy, or a number's mean."""
+    return numbers.percent(score.mean, digits) if score.kind == "pass_fail" else numbers.number(score.mean)
+
+
+def difference(change: ScoreChange) -> str:
+    if change.change is None:
+        return "not comparable"
+    return _amount(change, change.change) + (" points" if change.kind == "pass_fail" else "")
+
+
+def interval(change: ScoreChange) -> str:
+    if change.low is None or change.high is None:
+        return ""
+    return f"95% interval {_amount(change, change.low)} to {_amount(change, change.high)}"
+
+
+def movement(change: ScoreChange) -> str:
+    if change.kind == "label":
+        moved = f"{change.changed:,} changed"
+    else:
+        up, down = ("fixed", "broken") if change.kind == "pass_fail" else ("higher", "lower")
+        moved = f"{change.fixed:,} {up}, {change.broken:,} {down}"
+    return f"{moved}, {change.erred:,} erred and left out" if change.erred else moved
+
+
+def finding(change: ScoreChange, summary: Summary) -> str:
+    if not change.compared:
+        return "No case was scored in both runs."
+    if change.p_value is None:
+        return "Labels have no better or worse."
+    if not change.changed:
+        return "No case changed."
+    p_value = numbers.p_value(change.p_value)
+    if change.finding != "unclear":
+        return f"{change.finding.capitalize()}, and unlikely to be chance ({p_value})."
+    if change.p_value <= summary.alpha * summary.tests:
+        p_value += f"; with {summary.tests} comparisons at once it takes {summary.alpha:.2g}"
+    advice = f" About {change.cases_to_settle:,} cases would tell." if change.cases_to_settle else ""
+    return f"This could be chance ({p_value}).{advice}"
+
+
+def headline(summary: Summary) -> str:
+    """The whole summary in one sentence."""
+    first = summary.runs[0]
+    if len(summary.runs) == 1:
+        if first.pass_rate is None:
+            return f"{first.name} scored {summary.cases - first.erred:,} of {numbers.count(summary.cases, 'case')}"
+        return f"{first.name} passed {first.passed:,} of {numbers.count(summary.cases, 'case')}"
+    clauses = []
+    for run in summary.runs[1:]:
+        found: dict[str, list[str]] = {}
+        for change in summary.changes:
+            if change.run == run.name and change.finding != "unclear":
+                found.setdefault(change.finding, []).append(change.score)
+        if found:
+            sides = (f"{side} on {' and '.join(scores)}" for side, scores in sorted(found.items()))
+            clauses.append(f"{run.name} is {', but '.join(sides)}")
+    return "; ".join(clauses) or f"No clear difference from {first.name}"
+
+
+def tally(run: RunSummary) -> str:
+    if all(score.kind != "pass_fail" for score in run.scores):
+        return f"{run.erred:,} erred"
+    return f"{run.passed:,} passed, {run.failed:,} failed, {run.erred:,} erred"
+
+
+def cost(run: RunSummary, cases: int) -> str:
+    if run.cost is None:
+        return "unknown"
+    part = f" for the {numbers.count(run.priced, 'case')} with a price" if run.priced < cases else ""
+    return numbers.money(run.cost) + part
+
+
+def _amount(change: ScoreChange, value: float) -> str:
+    return numbers.points(value) if change.kind == "pass_fail" else numbers.number(value, signed=True)
