@@ -7,8 +7,9 @@ from msgspec import Struct, field
 
 from abgate.decide.distributions import DEFAULT_CONFIDENCE, error_budget
 from abgate.decide.moments import Moments
-from abgate.decide.sequential import MIN_UNITS, Estimate, describe, estimate, paired_estimate
+from abgate.decide.sequential import MIN_UNITS, Estimate, describe, estimate, paired_estimate, variance
 
+WORST_LOSS = 10  # standard deviations that an error can cost, for a metric that never comes near 0
 RATIO_PRIOR = 100  # how many units' worth of belief the weights start with
 RATIO_ODDS = 1000  # a sound split ever reaches these odds with a chance of 1 in as many
 
@@ -151,11 +152,18 @@ def _doubt(leader: Arm, rivals: Sequence[Arm], control: Arm, alpha: float) -> st
         found = estimate(rival.metric, leader.metric, alpha)
         if not found.is_above(0):
             return f"{_describe_pair(leader, rival, found)}, which could be chance"
-        # Before the extra errors are themselves beyond doubt, they may already explain the lead.
-        extra_errors = (leader.errors.mean or 0) - (rival.errors.mean or 0)
-        if not found.is_above(extra_errors * abs(leader.metric.mean or 0)):
-            return f"{leader.name} leads, but {_describe_errors(leader, rival)}, which could explain it"
+        if _errors_could_explain(found, leader, rival, alpha):
+            return f"{leader.name} leads, but errors could explain that: {_describe_errors(leader, rival)}"
     return None
+
+
+def _errors_could_explain(lead: Estimate, leader: Arm, rival: Arm, alpha: float) -> bool:
+    """Whether the lead is in doubt once errors, whose rates are themselves uncertain, are scored as 0."""
+    extra = estimate(rival.errors, leader.errors, alpha)
+    spread = math.sqrt(variance(leader.metric + rival.metric))
+    loss = min(abs(leader.metric.mean or 0), WORST_LOSS * spread)
+    remaining = (lead.difference or 0) - loss * (extra.difference or 0)
+    return remaining <= math.hypot(lead.margin, loss * extra.margin)
 
 
 def _describe_pair(leader: Arm, rival: Arm, found: Estimate) -> str:

@@ -17,6 +17,11 @@ class Estimate(Struct, frozen=True):
     difference: float | None = None
     interval: tuple[float, float] | None = None
 
+    @property
+    def margin(self) -> float:
+        """Half the width of the interval, or 0 without one."""
+        return (self.interval[1] - self.interval[0]) / 2 if self.interval else 0.0
+
     def is_above(self, limit: float) -> bool:
         """Whether the difference is shown to be above `limit`."""
         return self.interval is not None and self.interval[0] > limit
@@ -34,14 +39,14 @@ def estimate(control: Moments, variant: Moments, alpha: float, min_units: int = 
     both = control + variant
     if not math.isfinite(both.squares):
         return Estimate()
-    pooled = _variance(both)
+    pooled = variance(both)
     if min(control.n, variant.n) < min_units or pooled <= ROUNDING * both.squares / both.n:
         return Estimate(gap)
     size = control.n * variant.n / both.n
     # The pooled variance covers a small arm that has not met its rare values yet; the separate ones cover
     # a small arm that really varies more.
-    variance = max(pooled / size, _variance(control) / control.n + _variance(variant) / variant.n)
-    return _around(gap, variance, size, alpha)
+    noise = max(pooled / size, variance(control) / control.n + variance(variant) / variant.n)
+    return _around(gap, noise, size, alpha)
 
 
 def paired_estimate(differences: Moments, alpha: float) -> Estimate:
@@ -61,13 +66,13 @@ def describe(found: Estimate) -> str:
     return f"difference {found.difference:+.3g}, interval {low:+.3g} to {high:+.3g}"
 
 
-def _around(gap: float, variance: float, size: float, alpha: float) -> Estimate:
-    """Robbins's two-sided normal-mixture boundary."""
+def _around(gap: float, noise: float, size: float, alpha: float) -> Estimate:
+    """Robbins's two-sided normal-mixture boundary. `noise` is the variance of `gap`."""
     ratio = EFFECT_SIZE**2 * size
-    margin = math.sqrt(variance) * math.sqrt((1 + 1 / ratio) * (math.log1p(ratio) - 2 * math.log(alpha)))
+    margin = math.sqrt(noise) * math.sqrt((1 + 1 / ratio) * (math.log1p(ratio) - 2 * math.log(alpha)))
     return Estimate(gap, (gap - margin, gap + margin))
 
 
-def _variance(tally: Moments) -> float:
+def variance(tally: Moments) -> float:
     mean = tally.total / tally.n
     return max(0.0, tally.squares / tally.n - mean * mean)
