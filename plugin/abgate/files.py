@@ -60,16 +60,20 @@ def _create(path: Path, mode: str, *, shown: Path) -> TextIO:
 
 
 def _decoded(file: BinaryIO, *, newline: str | None) -> TextIO:
-    import chardet
-
     # ASCII says nothing about the encoding, and the first other letter may be on the last line.
     blocks = iter(lambda: file.read(_BLOCK) + file.readline(), b"")
-    sample = next((block for block in blocks if not block.isascii()), b"")
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample) + 1)
-    if found["encoding"] is None:
-        raise UnicodeError
+    sample = next((block for block in blocks if not block.isascii()), None)
     file.seek(0)
-    return io.TextIOWrapper(file, found["encoding"], newline=newline)
+    return io.TextIOWrapper(file, _encoding(sample) if sample else "ascii", newline=newline)
+
+
+def _encoding(sample: bytes) -> str:
+    import chardet
+
+    encoding = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))["encoding"]
+    if encoding is None:
+        raise UnicodeError
+    return encoding
 
 
 @contextmanager

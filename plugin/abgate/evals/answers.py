@@ -6,11 +6,12 @@ from msgspec import Struct
 
 from abgate.evals.alignment import Comparison, Run
 from abgate.evals.marks import change_marks, outcomes
+from abgate.evals.scales import score_text
 
 
 class Mark(Struct, frozen=True, omit_defaults=True):
     score: str
-    cell: str  # as the results have it
+    cell: str  # see `score_text`
     state: str  # passed | failed | erred | scored
     change: str = ""  # see `change_marks`
     reason: str = ""
@@ -42,7 +43,7 @@ class AnsweredCase(Struct, frozen=True):
 
 def read_cases(comparison: Comparison, places: Sequence[int] | None = None) -> Iterator[AnsweredCase]:
     """The cases at these places of `comparison.ids`, or all of them. The sources are read again."""
-    places = range(len(comparison.ids)) if places is None else places
+    places = comparison.order if places is None else places
     if not places:
         return
     wanted = {comparison.ids[at] for at in places}
@@ -77,6 +78,10 @@ class _Answers:
             state = "erred" if value is None else passed if kind == "pass_fail" else "scored"
             change = self._changes[score][place] if self._changes else ""
             reasons = (self.cell(id_, key) for key in (f"{score}_reason", f"{column}_reason", "reason"))
-            marks.append(Mark(score, self.cell(id_, column), state, change, next(filter(None, reasons), "")))
+            marks.append(
+                Mark(
+                    score, score_text(self.cell(id_, column)), state, change, next(filter(None, reasons), "")
+                )
+            )
         response, error, latency = (self.cell(id_, key) for key in ("response", "error", "latency_ms"))
         return Answer(response, self._outcomes[place], marks, error, latency)

@@ -1,8 +1,10 @@
 """Comparing results files, and the one sheet that shows them side by side."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 
 from abgate.errors import InputError
@@ -14,6 +16,8 @@ from abgate.evals.summary import summarize
 from abgate.reports.terminal import print_summary
 
 StrPath = str | os.PathLike[str]
+
+_BATCH = 256  # rows
 
 
 def compare_inputs_to_output(inputs: Sequence[StrPath], output_path: StrPath | None = None) -> str:
@@ -59,7 +63,7 @@ def combined_sheet(comparison: Comparison) -> tuple[list[str], Iterator[tuple[st
     def heading(key: str) -> str:
         return first.source.columns[first.roles.position[key]]
 
-    columns = [("id", comparison.ids)]
+    columns: list[tuple[str, Sequence[str]]] = [("id", comparison.ids)]
     columns += [
         (heading(key), first.cells[key])
         for key in first.roles.case
@@ -76,4 +80,13 @@ def combined_sheet(comparison: Comparison) -> tuple[list[str], Iterator[tuple[st
         ]
     for key in comparison.varying:
         columns += [(f"{run.name}_{key}", run.cells[key]) for run in runs if key in run.cells]
-    return [name for name, _ in columns], zip(*(cells for _, cells in columns), strict=True)
+    rows = chain.from_iterable(_in_order([cells for _, cells in columns], comparison.order))
+    return [name for name, _ in columns], rows
+
+
+def _in_order(columns: Sequence[Sequence[str]], order: Sequence[int]) -> Iterator[Iterable[tuple[str, ...]]]:
+    # One itemgetter fetches scattered cells far faster than a loop does. Its extra 0 keeps the
+    # result a tuple when the batch has only one case.
+    for start in range(0, len(order), _BATCH):
+        pick = itemgetter(*order[start : start + _BATCH], 0)
+        yield zip(*(pick(cells)[:-1] for cells in columns), strict=True)

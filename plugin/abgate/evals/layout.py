@@ -51,7 +51,7 @@ def _layout(lines: Sequence[str], separator: str, keys: set[str], *, padded: boo
         return None
     rows = [row for _, row in found]
     at = _header_position(rows, keys)
-    if not padded and all(len(row) > 1 and row[1].startswith(" ") for row in rows[at:]):
+    if not padded and _is_padded(rows[at : at + 1]) and _is_padded(rows[at + 1 :]):
         return _layout(lines, separator, keys, padded=True)
     return Layout(separator, padded, rows[at], found[at][0], rows[at + 1 :])
 
@@ -72,6 +72,11 @@ def _hits(row: Sequence[str], keys: set[str]) -> int:
 
 def _filled(row: Sequence[str]) -> int:
     return sum(1 for cell in row if cell.strip())
+
+
+def _is_padded(rows: Sequence[Sequence[str]]) -> bool:
+    spaced = [cell.startswith(" ") for row in rows for cell in row[1:] if cell]
+    return 2 * sum(spaced) > len(spaced)
 
 
 def _is_even(rows: Sequence[Sequence[str]]) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from abgate.evals.alignment import Comparison, Run
-from abgate.evals.scales import Kind
+from abgate.evals.scales import Kind, score_text
 
 
 def outcomes(comparison: Comparison, run: Run) -> list[str]:
@@ -25,7 +25,7 @@ def change_marks(comparison: Comparison, run: Run, score: str) -> list[str]:
         return marks
     column = run.roles.scores[score]
     return [
-        mark or ("" if old.strip().casefold() == new.strip().casefold() else "changed")
+        mark or ("" if old == new or score_text(old) == score_text(new) else "changed")
         for mark, old, new in zip(marks, baseline.cells[column], run.cells[column], strict=True)
     ]
 

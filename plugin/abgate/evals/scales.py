@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -15,6 +16,7 @@ _WORDS = {
     **dict.fromkeys(("incorrect", "fail", "failed", "false", "no"), 0.0),
 }
 _UNSCORED = {"", "-", "error", "nan", "none", "null", "na", "n/a", "#n/a"}
+_RAGAS_RESULT = re.compile(r"MetricResult\(value=([^,)]*)")  # a result that was saved without `.value`
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -27,7 +29,7 @@ class Scale:
 
 def read_scale(column: str, cells: Collection[str]) -> Scale:
     """The scale that fits the distinct cells of a score's column, over all the runs."""
-    scored = {cell: text for cell in cells if (text := cell.strip().casefold()) not in _UNSCORED}
+    scored = {cell: text for cell in cells if (text := score_text(cell)) not in _UNSCORED}
     values: dict[str, float | None] = dict.fromkeys(cells)
     words = {cell: _WORDS[text] for cell, text in scored.items() if text in _WORDS}
     numbers = {cell: number for cell, text in scored.items() if (number := read_number(text)) is not None}
@@ -47,6 +49,13 @@ def read_scale(column: str, cells: Collection[str]) -> Scale:
         return Scale("number" if graded else "pass_fail", values | numbers, note)
     note = f"{column}: labels such as {examples} have no order, so only their changes are counted."
     return Scale("label", values | dict.fromkeys(others, 0.0), note)
+
+
+def score_text(cell: str) -> str:
+    """A score's cell, apart from how it was typed."""
+    if result := _RAGAS_RESULT.match(cell):
+        cell = result[1]
+    return unicodedata.normalize("NFKC", cell).strip().casefold().removesuffix(".")
 
 
 def read_number(cell: str) -> float | None:

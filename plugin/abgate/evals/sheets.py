@@ -20,6 +20,7 @@ _BATCH = 256  # rows written at once
 # What a spreadsheet would run (OWASP, "CSV Injection"), unless it is a plain number. Leading
 # apostrophes match too, so that a cell which already has one comes back with it.
 _FORMULA = re.compile(r"'*+(?![+-](?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?\Z)(?:[\t\r]|\s*+[=+\-@＝＋－＠])")
+_MAY_HOLD_FORMULA = re.compile(r"\0['\s=+\-@＝＋－＠]")  # in cells that each follow a NUL
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,14 +141,17 @@ def _restored(cell: str) -> str:
 
 
 def _written(cells: Sequence[str]) -> Sequence[str]:
-    """Cells as they stand in a file. Treating a column at a time is several times faster than csv.writer."""
-    if any(map(_FORMULA.match, {cell[:1] if cell[:1].isalnum() else cell for cell in cells})):
+    """Cells as they stand in a file. A column at a time is several times faster than `csv.writer`."""
+    text = "\0" + "\0".join(cells)
+    if _MAY_HOLD_FORMULA.search(text):
         cells = [f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells]
-    if not _needs_quotes("".join(cells)):
+    if not any(mark in text for mark in '",;\n\r\t'):
         return cells
-    return ['"' + cell.replace('"', '""') + '"' if _needs_quotes(cell) else cell for cell in cells]
-
-
-def _needs_quotes(text: str) -> bool:
-    # Spreadsheets in many locales split at a semicolon or a tab, and a formula could start there.
-    return '"' in text or "," in text or ";" in text or "\n" in text or "\r" in text or "\t" in text
+    # Spreadsheets in many locales also split at a semicolon or a tab, and a formula could start there.
+    quote, doubled = '"', '""'
+    return [
+        f'"{cell.replace(quote, doubled)}"'
+        if '"' in cell or "," in cell or ";" in cell or "\n" in cell or "\r" in cell or "\t" in cell
+        else cell
+        for cell in cells
+    ]

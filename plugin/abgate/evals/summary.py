@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import compress, islice
+from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
@@ -102,7 +102,7 @@ def _run_summary(comparison: Comparison, run: Run, failures: int) -> RunSummary:
     results = outcomes(comparison, run)
     count = Counter(results)
     decided = count["passed"] + count["failed"]
-    unpassed = (at for at, outcome in enumerate(results) if outcome in ("failed", "erred"))
+    unpassed = (at for at in comparison.order if results[at] in ("failed", "erred"))
     return RunSummary(
         name=run.name,
         source=run.source.label,
@@ -137,7 +137,7 @@ def _change(comparison: Comparison, run: Run, score: str, alpha: float) -> Score
     count = Counter(marks)
     fixed, broken = count["fixed"] + count["higher"], count["broken"] + count["lower"]
     compared = len(marks) - count["erred"]
-    worse = compress(comparison.ids, map({"broken", "lower"}.__contains__, marks))
+    worse = (comparison.ids[at] for at in comparison.order if marks[at] in ("broken", "lower"))
     counts = (compared, count["erred"], compared - count[""], fixed, broken, list(islice(worse, _EXAMPLES)))
     if kind == "label" or not compared:
         return ScoreChange(run.name, score, kind, *counts)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Axis:
-    """Positions are percentages, so a chart takes the width that it is given and its marks keep their shape."""
+    """Positions are percentages, so a chart fills any width and its marks keep their shape."""
 
     low: float
     high: float

@@ -54,9 +54,10 @@ def headline(summary: Summary) -> str:
     """The whole summary in one sentence."""
     first = summary.runs[0]
     if len(summary.runs) == 1:
+        cases = numbers.count(summary.cases, "case")
         if first.pass_rate is None:
-            return f"{first.name} scored {summary.cases - first.erred:,} of {numbers.count(summary.cases, 'case')}"
-        return f"{first.name} passed {first.passed:,} of {numbers.count(summary.cases, 'case')}"
+            return f"{first.name} scored {summary.cases - first.erred:,} of {cases}"
+        return f"{first.name} passed {first.passed:,} of {cases}"
     clauses = []
     for run in summary.runs[1:]:
         found: dict[str, list[str]] = {}
