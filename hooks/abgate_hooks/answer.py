@@ -43,6 +43,10 @@ class Answer:
         return self._dialect.usage(self._reported) if self.finished and self._reported else _UNKNOWN
 
     @property
+    def kept_bytes(self) -> int:
+        return len(self._kept)
+
+    @property
     def text(self) -> str | None:
         """What the model wrote. None unless it was kept and the answer was whole."""
         if not self.keep or not self.finished or self.failed:

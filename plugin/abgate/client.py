@@ -147,11 +147,10 @@ def _refusal(status: int, message: str, headers: Mapping[str, str]) -> ModelErro
 def _retry_after(headers: Mapping[str, str]) -> float | None:
     """In seconds. `retry-after-ms` outranks `Retry-After`, which is seconds or a date."""
     given = headers.get("Retry-After", "")
-    for read in (
-        lambda: float(headers.get("retry-after-ms", "")) / 1000,
-        lambda: float(given),
-        lambda: parsedate_to_datetime(given).timestamp() - time(),
-    ):
-        with suppress(ValueError):
-            return max(0.0, read())
+    with suppress(ValueError):
+        return max(0.0, float(headers.get("retry-after-ms", "")) / 1000)
+    with suppress(ValueError):
+        return max(0.0, float(given))
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(given).timestamp() - time())
     return None

@@ -15,6 +15,10 @@ class ConflictError(InputError):
     """What the user asked for does not fit the present state."""
 
 
+class ForbiddenError(InputError):
+    """The config does not allow what the user asked for."""
+
+
 class StoreError(Exception):
     """The store cannot be used just now."""
 

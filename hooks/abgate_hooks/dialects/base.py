@@ -38,6 +38,8 @@ class Dialect(ABC):
     id_headers: ClassVar[tuple[str, ...]] = ("x-request-id",)
     marks: ClassVar[tuple[bytes, ...]]  # a frame that holds none of these is relayed unread
     first_token: ClassVar[re.Pattern[bytes]]
+    # The fields of a copy that nobody waits for: it is not streamed, and leaves nothing at the provider.
+    side_call: ClassVar[Json] = {"stream": None, "stream_options": None}
 
     # Requests
 

@@ -40,7 +40,21 @@ class Config:
         return self.settings.ai.experiments
 
     def reread(self) -> "Config":
-        return load_config(self.source, embedded=self.embedded, host_calls_models=self.host_calls_models)
+        """The same source as it is now. Raises InputError where that cannot take this one's place."""
+        new = load_config(self.source, embedded=self.embedded, host_calls_models=self.host_calls_models)
+        for key, value in new._fixed_while_running().items():
+            if value != self._fixed_while_running()[key]:
+                raise InputError(f"{_name(self.source)}: {key} changes only with a restart")
+        return new
+
+    def _fixed_while_running(self) -> dict[str, object]:
+        gateway, experiments = self.settings.gateway, self.settings.ai.experiments
+        listening = {"gateway.listen": gateway.listen, "gateway.workers": gateway.workers}
+        return {
+            **({} if self.embedded else listening),
+            "whether there is an ai.experiments block": experiments is None,
+            "ai.experiments.store": experiments and experiments.store,
+        }
 
 
 def load_config(source: Source, *, embedded: bool = False, host_calls_models: bool = False) -> Config:
@@ -68,6 +82,11 @@ def load_config(source: Source, *, embedded: bool = False, host_calls_models: bo
     if problems:
         raise ConfigError(problems)
     return config
+
+
+def load_for_reading(source: Source) -> Config:
+    """For commands that only read the store: they need no provider, and the file may be a host's."""
+    return load_config(source, embedded=True, host_calls_models=True)
 
 
 def _cross_checks(config: Config, tree: Any) -> Iterable[Finding]:

@@ -81,3 +81,15 @@ def _chains(alias: settings.Alias, providers: Mapping[str, Provider]) -> Iterato
         chain = (first, *alias.failover)
         if first.weight and all(target.provider in providers and target.provider_model for target in chain):
             yield tuple(Target(providers[t.provider], t.provider_model) for t in chain), first.weight
+
+
+def keyless_providers(ai: Ai) -> list[str]:
+    """A note for each provider in use that will refuse every request. No error: `check` needs no key."""
+    in_use = {
+        target.provider.name for route in build_routes(ai).by_alias.values() for target in route.targets
+    }
+    return [
+        f"Note: the provider {name!r} has no key; set {UNDECLARED[provider.kind]}_API_KEY."
+        for name, provider in all_providers(ai).items()
+        if name in in_use and provider.kind in UNDECLARED and not provider.api_key and not provider.base_url
+    ]

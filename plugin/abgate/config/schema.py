@@ -19,7 +19,7 @@ def config_schema() -> Schema:
 
 
 def resolve(schema: Schema) -> Schema:
-    return config_schema()["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema  # type: ignore[no-any-return]
+    return config_schema()["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
 
 
 def _section(name: str, generated: Schema) -> Schema:

@@ -56,7 +56,7 @@ class Provider(Section, frozen=True):
 class Target(Section, frozen=True):
     """One model at one provider."""
 
-    required = ("provider", "provider_model")
+    required: ClassVar[tuple[str, ...]] = ("provider", "provider_model")
     provider: Name = ""
     provider_model: Name = ""
 

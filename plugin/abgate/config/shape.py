@@ -141,7 +141,7 @@ def _is_text(node: object) -> bool:
 def _mistakes(typed: object) -> Iterator[Finding]:
     from jsonschema import Draft202012Validator  # slow to import, and needed only to explain
 
-    for error in Draft202012Validator(config_schema()).iter_errors(typed):  # type: ignore[arg-type]
+    for error in Draft202012Validator(config_schema()).iter_errors(typed):
         key, rule, limit = tuple(error.absolute_path), str(error.validator), error.validator_value
         if rule == "type":
             wanted = " or ".join(_WORDS[kind] for kind in (limit if isinstance(limit, list) else [limit]))
@@ -155,7 +155,7 @@ def _mistakes(typed: object) -> Iterator[Finding]:
 
 
 def _without(node: Any, schema: Schema, key: Key) -> Any:
-    """Drop one wrong value. An entry of a list or a map gives way to a blank, so that the rest keep theirs."""
+    """Drop one wrong value. An entry of a list or a map gives way to a blank, to keep its place."""
     schema = resolve(schema)
     if not key:
         return "?" if schema.get("type") == "string" else {}

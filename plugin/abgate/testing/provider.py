@@ -64,7 +64,7 @@ Respond = Callable[[Received], str | Scripted | Awaitable[str | Scripted]]
 
 
 class SimulatedProvider:
-    """`async with SimulatedProvider(respond) as provider:` serves at `provider.url`. It counts words as tokens.
+    """`async with SimulatedProvider(respond) as provider:` serves at `provider.url`. Words count as tokens.
 
     `respond` may be replaced at any time. Requests are kept in `received` unless `record` is false.
     """

@@ -100,7 +100,7 @@ def _response(content: Content) -> Json:
 def _response_frames(content: Content) -> Iterator[bytes]:
     whole = _response(content)
     (item,) = whole["output"]
-    begun = {**whole, "status": "in_progress", "output": [], "usage": None}
+    begun: Json = {**whole, "status": "in_progress", "output": [], "usage": None}
     place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
     events: list[Json] = [
         {"type": "response.created", "response": begun},

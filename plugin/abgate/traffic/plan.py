@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 from urllib.parse import quote
+
+from msgspec import structs
 
 from abgate.config.load import Config
 from abgate.config.settings import AbTest, OnlineScore, Variant
@@ -11,6 +14,9 @@ from abgate.errors import InputError, NotFoundError, suggest
 from abgate.fingerprint import fingerprint
 from abgate.traffic.prompts import Prompts, Wording
 from abgate_hooks.split import Split
+
+if TYPE_CHECKING:
+    from abgate.evals.binding import BoundScore
 
 _HEADER_SAFE = "".join(map(chr, range(0x20, 0x7F)))
 
@@ -52,12 +58,23 @@ class PlannedTest:
         return variants[name]
 
 
+@dataclass(frozen=True)
+class PlannedScore:
+    bound: "BoundScore"
+    revision: str  # what its evidence belongs to, within its test's revision
+
+
 class Plan:
     def __init__(self, config: Config, overrides: Mapping[str, str]) -> None:
         self.config = config
+        self.pricing = config.settings.ai.pricing
         self.prompts = Prompts(config.experiments.prompts, overrides)
         self.tests = {
             name: PlannedTest(name, test, tuple(self._variant(name, variant) for variant in test.variants))
+            for name, test in config.experiments.ab_tests.items()
+        }
+        self.online_scores = {
+            name: {score: self._online_score(rule) for score, rule in test.online_scores.items()}
             for name, test in config.experiments.ab_tests.items()
         }
         aliases = config.settings.ai.models.items()
@@ -80,11 +97,13 @@ class Plan:
             return [(each.provider, each.provider_model, each.weight) for each in declared.canary]
         return (declared.provider, declared.provider_model) if declared and declared.provider_model else alias
 
-    def score_revision(self, rule: OnlineScore) -> str:
-        """What an online score's evidence belongs to, within its test's revision."""
-        judge = self.config.experiments.judge if rule.scorer == "llm_judge" else None
-        graded_by = judge and (self.models_behind(judge.model), judge.params)
-        return fingerprint(rule.scorer, rule.expected, rule.options, graded_by)
+    def _online_score(self, rule: OnlineScore) -> PlannedScore:
+        from abgate.evals.binding import bind  # most gateways never need the scorers
+
+        judge = self.config.experiments.judge
+        bound = bind(structs.replace(rule, sample=1), folder=self.config.folder, judge=judge)
+        graded_by = self.models_behind(judge.model) if judge and bound.uses_judge else None
+        return PlannedScore(bound, fingerprint(bound.identity(), graded_by))
 
     def _variant(self, test: str, variant: Variant) -> PlannedVariant:
         reference = self.reference_of(variant)

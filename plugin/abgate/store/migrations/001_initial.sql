@@ -115,6 +115,7 @@ CREATE TABLE ai_captures (
     variant TEXT NOT NULL,
     role TEXT NOT NULL,
     input TEXT NOT NULL,  -- JSON: the caller's messages
+    variables TEXT NOT NULL,  -- JSON: the caller's prompt_variables
     output TEXT NOT NULL,
     reasons TEXT NOT NULL  -- JSON: each online score's reason
 );

@@ -1,0 +1,5 @@
+"""Routes for eval runs and their verdict."""
+
+from abgate.admin.operation import Operations
+
+operations = Operations()

@@ -1,0 +1,80 @@
+"""The admin API's description, made from the same types that check its requests."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from inspect import getdoc
+from typing import Any
+
+import msgspec
+
+from abgate.admin.operation import ErrorAnswer, Operation
+
+Json = dict[str, Any]
+
+_FAILURES = {
+    400: "The request is not valid.",
+    401: "The token is missing or wrong.",
+    403: "The config does not allow it.",
+    404: "Something that it names does not exist.",
+    409: "It does not fit the present state.",
+    413: "The body is over 1 MiB.",
+    503: "The store cannot be used just now.",
+}
+
+
+def describe(operations: Sequence[Operation], prefix: str) -> Json:
+    types = list(
+        {ErrorAnswer, *(each.gives for each in operations), *(each.takes for each in operations)} - {None}
+    )
+    references, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    schemas = dict(zip(types, references, strict=True))
+    paths: dict[str, Json] = {}
+    for operation in operations:
+        paths.setdefault(prefix + operation.path, {})[operation.method.lower()] = _one(
+            operation, schemas, components
+        )
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "abgate admin API", "version": version("abgate")},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "schemas": dict(sorted(components.items())),
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _one(operation: Operation, schemas: dict[Any, Json], components: Json) -> Json:
+    def content(kind: object) -> Json:
+        return {"content": {"application/json": {"schema": schemas[kind]}}}
+
+    successes = {200: "Done.", 202: "Begun."} if operation.may_go_on else {200: "Done."}
+    described: Json = {
+        "operationId": operation.handler.__name__,
+        "summary": getdoc(operation.handler),
+        "responses": {
+            **{
+                str(status): {"description": text, **content(operation.gives)}
+                for status, text in successes.items()
+            },
+            **{
+                str(status): {"description": text, **content(ErrorAnswer)}
+                for status, text in _FAILURES.items()
+            },
+        },
+    }
+    if operation.has_body:
+        described["requestBody"] = {"required": True, **content(operation.takes)}
+    elif operation.takes:
+        fields = components[schemas[operation.takes]["$ref"].rpartition("/")[2]]
+        described["parameters"] = [
+            {
+                "name": name,
+                "in": "path" if f"{{{name}}}" in operation.path else "query",
+                "required": name in fields["required"],
+                "schema": schema["anyOf"][0] if "anyOf" in schema else schema,  # a query has no null
+            }
+            for name, schema in fields["properties"].items()
+        ]
+    return described

@@ -1,0 +1,49 @@
+"""Routes for feedback, single requests and the event log."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from abgate.admin.operation import Name, Operations
+from abgate.control import actions
+from abgate.control.core import Control
+from abgate.store.feedback import Feedback
+from abgate.store.pages import Paging
+from abgate.store.requests import RequestRecord, read_request
+from abgate.store.state import Event, read_events
+
+operations = Operations()
+
+
+class FeedbackTaken(Struct, frozen=True):
+    status: Literal["accepted"]
+
+
+class RequestId(Struct, frozen=True):
+    request_id: Name
+
+
+class Events(Struct, frozen=True):
+    events: list[Event]
+    next_cursor: int | None
+
+
+@operations.add("POST", "/feedback", for_feedback=True)
+async def give_feedback(control: Control, given: Feedback) -> FeedbackTaken:
+    """Store what a person thought of an answer."""
+    await actions.take_feedback(control, given)
+    return FeedbackTaken("accepted")
+
+
+@operations.add("GET", "/requests/{request_id}")
+async def look_up_request(control: Control, given: RequestId) -> RequestRecord:
+    """All that is on record about one request id."""
+    await control.writer.flush()
+    return await read_request(control.database, given.request_id)
+
+
+@operations.add("GET", "/events")
+async def list_events(control: Control, given: Paging) -> Events:
+    """Every override, promotion, pause and reload, newest first."""
+    page = await read_events(control.database, given)
+    return Events(page.items, page.next_cursor)

@@ -1,0 +1,58 @@
+"""`abgate check`."""
+
+import argparse
+import json
+import sys
+from collections.abc import Collection
+
+from abgate.cli import BAD_INPUT, DONE, add_config_option, add_json_option
+from abgate.config.load import load_config
+from abgate.config.problems import ConfigError, spell
+from abgate.config.routing import keyless_providers
+from abgate.config.schema import config_schema
+from abgate.config.settings import Experiments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_option(parser)
+    add_json_option(parser)
+    parser.add_argument(
+        "--embedded", action="store_true", help="the file is a host gateway's, with keys of its own"
+    )
+    parser.add_argument("--schema", action="store_true", help="print the config's JSON Schema instead")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.schema:
+        print(json.dumps(config_schema(), indent=2))
+        return DONE
+    try:
+        ai = load_config(args.config, embedded=args.embedded).settings.ai
+    except ConfigError as error:
+        if not args.json:
+            raise
+        problems = [{**problem._asdict(), "key": spell(problem.key)} for problem in error.problems]
+        print(json.dumps({"ok": False, "problems": problems}, indent=2))
+        return BAD_INPUT
+    experiments = ai.experiments or Experiments()
+    found: dict[str, Collection[str]] = {
+        "aliases": ai.models,
+        "prompts": experiments.prompts,
+        "tests": experiments.ab_tests,
+        "evals": experiments.evals,
+    }
+    if args.json:
+        print(
+            json.dumps(
+                {"ok": True, "problems": [], **{kind: list(names) for kind, names in found.items()}}, indent=2
+            )
+        )
+    else:
+        print(
+            f"{args.config} is valid. "
+            + ", ".join(f"{kind}: {len(names)}" for kind, names in found.items()).capitalize()
+            + "."
+        )
+    for note in keyless_providers(ai):
+        print(note, file=sys.stderr)
+    return DONE

@@ -1,0 +1,46 @@
+"""`abgate dataset`."""
+
+import argparse
+import asyncio
+import json
+from pathlib import Path
+
+from abgate.cli import DONE, add_config_option, add_json_option
+from abgate.config.load import Config, load_for_reading
+from abgate.control.core import Control
+from abgate.errors import InputError
+from abgate.evals.captured import write_captured
+from abgate.store.requests import CapturedCase, captured_cases
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_option(parser)
+    add_json_option(parser)
+    parser.add_argument("--experiment", metavar="TEST", required=True, help="a test that has `capture`")
+    parser.add_argument("--label", help="only the requests that got this feedback, such as thumbs_down")
+    parser.add_argument(
+        "--output", metavar="FILE", type=Path, required=True, help="a .jsonl, .yaml or .csv file"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    cases = asyncio.run(_read(load_for_reading(args.config), args.experiment, args.label))
+    write_captured(args.output, cases)
+    corrected = sum(case.expected is not None for case in cases)
+    if args.json:
+        print(json.dumps({"output": str(args.output), "cases": len(cases), "with_expected": corrected}))
+    else:
+        print(f"Wrote {len(cases):,} cases to {args.output}; {corrected:,} have a correction as `expected`.")
+    return DONE
+
+
+async def _read(config: Config, experiment: str, label: str | None) -> list[CapturedCase]:
+    async with Control(config) as control:
+        cases = [case async for case in captured_cases(control.database, experiment, label)]
+        if not cases and control.plan.test(experiment).spec.capture is None:
+            raise InputError(f"the test {experiment!r} stores no prompts or answers; give it `capture`")
+    if not cases:
+        raise InputError(
+            f"no captured request of {experiment!r} " + (f"has the label {label!r}" if label else "is stored")
+        )
+    return cases

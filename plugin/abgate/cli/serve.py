@@ -1,0 +1,76 @@
+"""`abgate serve`."""
+
+import argparse
+import logging
+import socket
+import sys
+from contextlib import suppress
+
+from abgate.cli import DONE, add_config_option
+from abgate.config.load import Config, load_config
+from abgate.config.routing import keyless_providers, listen_address
+from abgate.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_option(parser)
+    parser.add_argument(
+        "--listen", metavar="HOST:PORT", help="in place of gateway.listen; port 0 picks a free one"
+    )
+    parser.add_argument("--workers", metavar="N", type=int, help="in place of gateway.workers")
+
+
+def run(args: argparse.Namespace) -> int:
+    config = load_config(args.config)
+    settings = config.settings.gateway
+    workers = settings.workers if args.workers is None else args.workers
+    if not 1 <= workers <= 256:
+        raise InputError("--workers must be from 1 to 256")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("abgate").setLevel(logging.INFO)
+    _allow_many_connections()
+    listener = _listen(args.listen or settings.listen)
+    if workers > 1:
+        from abgate.serve.supervisor import Supervisor
+
+        Supervisor(config, listener, workers).run(lambda: _announce(config, listener))
+    else:
+        from abgate.serve.gateway import Gateway
+        from abgate.serve.worker import serve
+
+        serve(Gateway(config), listener, lambda: _announce(config, listener))
+    return DONE
+
+
+def _listen(text: str) -> socket.socket:
+    try:
+        host, port = listen_address(text)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=4096)
+    except ValueError as error:
+        raise InputError(f"--listen: {error}") from None
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
+        raise InputError(f"cannot listen on {text}: {cause}; choose another address with --listen") from None
+
+
+def _allow_many_connections() -> None:
+    """A stream takes two files, and the usual soft limit is 1,024."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _announce(config: Config, listener: socket.socket) -> None:
+    from abgate.admin.auth import configured_token, token_file
+
+    host, port = listener.getsockname()[:2]
+    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    lines = [f"abgate is serving on {url}", *keyless_providers(config.settings.ai)]
+    if config.settings.ai.experiments is not None:
+        lines.append(f"The dashboard is at {url}/experiments/ui")
+        if not configured_token(config):
+            lines.append(f"The admin token is in {token_file(config)}")
+    print("\n".join(lines), file=sys.stderr, flush=True)

@@ -1,0 +1,45 @@
+"""`abgate status`."""
+
+import argparse
+import asyncio
+
+import msgspec
+
+from abgate.cli import DONE, add_config_option, add_json_option
+from abgate.config.load import Config, load_for_reading
+from abgate.control.core import Control
+from abgate.control.results import LiveResults, all_live_results, live_results
+from abgate.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_option(parser)
+    add_json_option(parser)
+    parser.add_argument("--experiment", metavar="TEST", help="one test (default: all)")
+    parser.add_argument("--revision", help="an earlier revision of that test")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.revision and not args.experiment:
+        raise InputError("--revision needs --experiment")
+    tests = asyncio.run(_read(load_for_reading(args.config), args.experiment, args.revision))
+    if args.json:
+        print(
+            msgspec.json.format(
+                msgspec.json.encode(tests[0] if args.experiment else {"ab_tests": tests})
+            ).decode()
+        )
+    else:
+        from abgate.reports.status import print_status
+
+        print_status(tests)
+    return DONE
+
+
+async def _read(config: Config, experiment: str | None, revision: str | None) -> list[LiveResults]:
+    async with Control(config) as control:
+        return (
+            [await live_results(control, experiment, revision)]
+            if experiment
+            else await all_live_results(control)
+        )

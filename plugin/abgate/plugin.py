@@ -1,0 +1,86 @@
+"""`abgate.setup`: the whole integration with an aiohttp gateway."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry
+
+from abgate.admin.app import PREFIX, Admin
+from abgate.calls import CallModel
+from abgate.config.load import Source, load_config
+from abgate.control.core import Control
+from abgate.control.watch import start_watching
+from abgate.store.state import read_salt
+from abgate.traffic.hooks import Hooks
+from abgate.traffic.metrics import Metrics
+from abgate.traffic.sampling import Sampler
+from abgate.traffic.snapshot import Snapshot
+from abgate_hooks import Pipeline
+
+_LAST_REQUESTS_SECONDS = 10  # aiohttp may begin its cleanup before the handlers that it cancelled have ended
+
+
+def setup(
+    app: web.Application,
+    config: Source,
+    *,
+    pipeline: Pipeline,
+    call_model: CallModel | None = None,
+    registry: CollectorRegistry | None = None,
+) -> None:
+    """Add the hooks, the writer task and the routes under /experiments. Raises ConfigError.
+
+    `config` is a path or a mapping. Without an `ai.experiments` block, nothing at all is added.
+    """
+    loaded = load_config(config, embedded=True, host_calls_models=call_model is not None)
+    if loaded.settings.ai.experiments is not None:
+        registry = CollectorRegistry() if registry is None else registry
+        Plugin(app, Control(loaded, serving=True, call_model=call_model), pipeline, registry, registry)
+
+
+class Plugin:
+    """Metrics are kept in `registry` and shown from `exposed`, which may add those of other workers."""
+
+    def __init__(
+        self,
+        app: web.Application,
+        control: Control,
+        pipeline: Pipeline,
+        registry: CollectorRegistry,
+        exposed: CollectorRegistry,
+    ) -> None:
+        self.control = control
+        self.metrics = Metrics(registry)
+        self.admin = Admin(control, exposed)
+        self._pipeline = pipeline
+        self._hooks = Hooks(self.metrics)
+        pipeline.pre_route(self._hooks.pre_route)
+        pipeline.post_response(self._hooks.post_response)
+        control.on_snapshot.append(self._take)
+        control.on_event.append(self.metrics.decided)
+        self._take(control.snapshot)
+        app.add_subapp(PREFIX, self.admin.app)
+        app.cleanup_ctx.append(self._lifetime)
+
+    def _take(self, snapshot: Snapshot) -> None:
+        self.metrics.show(snapshot)
+        self._hooks.snapshot = snapshot
+
+    async def _lifetime(self, app: web.Application) -> AsyncIterator[None]:
+        async with self.control as control:
+            sampler = Sampler(control.writer, self.metrics, control.models)
+            self._hooks.open(control.writer, sampler, await read_salt(control.database))
+            control.writer.on_drop = self.metrics.dropped.inc
+            control.spawn(self._report_depth())
+            start_watching(control)
+            yield
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._pipeline.drain(), _LAST_REQUESTS_SECONDS)
+            await sampler.close()
+
+    async def _report_depth(self) -> None:
+        while True:
+            self.metrics.depth.set(self.control.writer.depth)
+            await asyncio.sleep(0.2)

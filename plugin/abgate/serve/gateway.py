@@ -1,0 +1,99 @@
+"""The reverse proxy, the plugin and the two operational routes, as one aiohttp app."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry
+
+from abgate.admin.app import metrics_answer
+from abgate.admin.auth import configured_token, matches
+from abgate.config.load import Config
+from abgate.config.routing import build_access
+from abgate.control.core import Control
+from abgate.errors import InputError, StoreError
+from abgate.plugin import Plugin
+from abgate_hooks import Pipeline, Rejection
+from abgate_hooks.dialects import CHAT
+from abgate_hooks.headers import presented_key
+from abgate_hooks.limits import MAX_BODY
+from abgate_hooks.proxy.client import ProviderClient
+from abgate_hooks.proxy.handlers import Proxy
+
+log = logging.getLogger("abgate.serve")
+
+
+class Gateway:
+    """`identity`, `reloads` and `exposed` are for workers: one gateway's name, history and total metrics."""
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        identity: str | None = None,
+        reloads: int | None = None,
+        exposed: CollectorRegistry | None = None,
+    ) -> None:
+        self.app = web.Application(client_max_size=MAX_BODY)
+        self.config = config
+        self.on_config: Callable[[Config, int | None], None] = lambda config, reloads: None
+        self.plugin: Plugin | None = None
+        self._pipeline = Pipeline(caller_timeout=config.settings.gateway.caller_timeout)
+        self._client = ProviderClient(identity)
+        self._proxy = Proxy(
+            self._pipeline, self._client, config.routes, build_access(config.settings.gateway)
+        )
+        self.app.cleanup_ctx.append(self._connections)
+        registry = CollectorRegistry()
+        self._exposed = registry if exposed is None else exposed
+        if config.settings.ai.experiments is not None:
+            control = Control(config, serving=True, identity=self._client.identity, reloads=reloads)
+            control.on_snapshot.append(lambda snapshot: self._take(snapshot.plan.config, control.reloads))
+            self.plugin = Plugin(self.app, control, self._pipeline, registry, self._exposed)
+        self.app.router.add_get("/healthz", self._health)
+        self.app.router.add_get("/metrics", self._metrics)
+        self._proxy.add_routes(self.app.router)
+
+    def runner(self) -> web.AppRunner:
+        settings = self.config.settings.gateway
+        return web.AppRunner(
+            self.app,
+            access_log=None,  # it would cost a quarter of a small request
+            handler_cancellation=True,  # a caller who hangs up stops the provider's work at once
+            keepalive_timeout=1.25 * settings.caller_timeout,  # longer than a load balancer's 60 s
+            shutdown_timeout=max(settings.shutdown_grace / 2, 0.01),  # aiohttp waits this long twice
+        )
+
+    async def reload(self) -> None:
+        """What SIGHUP does."""
+        try:
+            if self.plugin:
+                await self.plugin.control.reload("signal")
+            else:
+                self._take(await asyncio.to_thread(self.config.reread), None)
+        except (InputError, StoreError) as error:
+            log.error("The old config keeps running: %s", error)
+
+    def _take(self, config: Config, reloads: int | None) -> None:
+        self.config = config
+        self._proxy.routes, self._proxy.access = config.routes, build_access(config.settings.gateway)
+        self._pipeline.limits.caller_timeout = config.settings.gateway.caller_timeout
+        self.on_config(config, reloads)
+
+    async def _connections(self, app: web.Application) -> AsyncIterator[None]:
+        async with self._client:
+            yield
+
+    async def _health(self, request: web.Request) -> web.Response:
+        """Traffic is served with or without the store, so this says only that the process is alive."""
+        return web.json_response({"status": "ok"})
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        presented, config = presented_key(request.headers), self.config
+        admin_token = self.plugin.admin.token.of(config) if self.plugin else configured_token(config)
+        tokens = admin_token, config.settings.gateway.metrics_token
+        if self._proxy.access.trusts_without_key(request) or any(matches(presented, each) for each in tokens):
+            return metrics_answer(self._exposed)
+        message = "Send the admin token or gateway.metrics_token as a Bearer token."
+        raise CHAT.error(Rejection(401, message, code="unauthorized"))

@@ -1,0 +1,62 @@
+"""One process that serves a gateway on a socket until it is told to stop."""
+
+import asyncio
+import gc
+import signal
+import socket
+import sys
+from collections.abc import Callable
+
+from aiohttp import web
+
+from abgate.serve.gateway import Gateway
+
+BACKLOG = 4096
+
+
+def serve(
+    gateway: Gateway, listener: socket.socket, on_ready: Callable[[], None], lifeline: int | None = None
+) -> None:
+    """It also stops once the descriptor `lifeline` is readable, as a pipe is when its other end closes."""
+    if sys.platform == "win32":
+        asyncio.run(_serve(gateway, listener, on_ready, lifeline))
+    else:
+        import uvloop
+
+        uvloop.run(_serve(gateway, listener, on_ready, lifeline))
+
+
+async def _serve(
+    gateway: Gateway, listener: socket.socket, on_ready: Callable[[], None], lifeline: int | None
+) -> None:
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    reloads: set[asyncio.Task[None]] = set()
+
+    def reload() -> None:
+        task = asyncio.create_task(gateway.reload())
+        reloads.add(task)
+        task.add_done_callback(reloads.discard)
+
+    runner = gateway.runner()
+    await runner.setup()
+    try:
+        if sys.platform != "win32":
+            loop.add_signal_handler(signal.SIGTERM, stopping.set)
+            loop.add_signal_handler(signal.SIGINT, stopping.set)
+            loop.add_signal_handler(signal.SIGHUP, reload)
+        if lifeline is not None:
+            loop.add_reader(lifeline, stopping.set)
+        _calm_the_collector()
+        await web.SockSite(runner, listener, backlog=BACKLOG).start()
+        on_ready()
+        await stopping.wait()
+        if lifeline is not None:
+            loop.remove_reader(lifeline)
+    finally:
+        await runner.cleanup()
+
+
+def _calm_the_collector() -> None:
+    """What was loaded at start-up lives for good, and a request's objects die without the collector."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)

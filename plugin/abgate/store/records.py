@@ -1,0 +1,63 @@
+"""What the request path hands to the writer. Each record is a row, with its fields in column order."""
+
+from typing import Literal, NamedTuple
+
+Role = Literal["assigned", "unkeyed", "diverted", "promoted", "shadow"]
+KeyedBy = Literal["generated_id", "request_id", "user", "conversation", "consumer", "header"]
+
+
+class Assignment(NamedTuple):
+    """One request of a test. Its text must be `storable`: it is written without another look."""
+
+    created_at: float
+    request_id: str
+    experiment: str
+    variant: str
+    model: str
+    consumer: str | None
+    provider_model: str | None
+    prompt_version: str | None
+    revision: str
+    role: Role
+    drawn: str
+    unit: str
+    keyed_by: KeyedBy
+    outcome: str
+    status: int | None
+    latency_ms: float
+    first_token_ms: float | None
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+
+
+class OnlineScore(NamedTuple):
+    created_at: float
+    request_id: str
+    experiment: str
+    variant: str
+    revision: str
+    role: Role
+    unit: str
+    score: str
+    score_revision: str
+    passed: bool | None
+    control_passed: bool | None
+    value: float | None
+
+
+class Capture(NamedTuple):
+    created_at: float
+    expires_at: float
+    request_id: str
+    experiment: str
+    variant: str
+    role: Role
+    input: str
+    variables: str
+    output: str
+    reasons: str
+
+
+Record = Assignment | OnlineScore | Capture

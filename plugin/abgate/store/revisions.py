@@ -1,0 +1,45 @@
+"""What each revision of a test was, so that its results stay readable after the config has moved on."""
+
+from collections.abc import Iterable
+from time import time
+
+import msgspec
+from msgspec import Struct
+
+from abgate.store.database import Reader, Transaction
+from abgate.store.ledger import as_json
+
+
+class VariantDefinition(Struct, frozen=True):
+    name: str
+    model: str
+    prompt_version: str | None
+    weight: float
+    shadow: float
+
+
+class Definition(Struct, frozen=True):
+    experiment: str
+    revision: str
+    assign_by: str
+    metric: str
+    scores: dict[str, str]  # each online score's own revision
+    variants: list[VariantDefinition]
+
+
+async def write_definitions(transaction: Transaction, definitions: Iterable[Definition]) -> None:
+    await transaction.insert(
+        "ai_revisions",
+        ("revision", "experiment", "started_at", "definition"),
+        [(each.revision, each.experiment, time(), as_json(each)) for each in definitions],
+        "ON CONFLICT (revision) DO UPDATE SET definition = excluded.definition",
+    )
+
+
+async def read_definitions(reader: Reader, experiment: str) -> list[tuple[float, Definition]]:
+    """A test's revisions and when each began, newest first."""
+    rows = await reader.fetch(
+        "SELECT started_at, definition FROM ai_revisions WHERE experiment = $1 ORDER BY started_at DESC",
+        experiment,
+    )
+    return [(started_at, msgspec.json.decode(text, type=Definition)) for started_at, text in rows]

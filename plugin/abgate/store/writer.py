@@ -1,0 +1,139 @@
+"""The one task that writes what the request path queues, in batches, each row once."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from secrets import token_hex
+from time import monotonic
+
+from abgate.errors import StoreError
+from abgate.store import feedback, processes
+from abgate.store.database import Database
+from abgate.store.records import Record
+from abgate.store.traffic import write_records
+
+BATCH_SECONDS = 0.25
+_LARGEST_BATCH = 2048
+_PARTING_PATIENCE = 20  # seconds to wait at shutdown for a store that is away
+
+log = logging.getLogger("abgate.store")
+
+
+class Writer:
+    """Its batches also carry this process's heartbeat, and the `generation` that it serves."""
+
+    def __init__(self, database: Database, limit: int) -> None:
+        self.process = token_hex(8)
+        self.limit = limit
+        self.generation: int | None = None
+        self.metrics: Collection[str] = ()  # the feedback labels that tests are decided by
+        self.on_drop: Callable[[int], None] = lambda rows: None
+        self._database = database
+        self._queue: deque[Record] = deque()
+        self._bulk = 0  # what large records count for, beyond one row each
+        self._batch: list[Record] = []
+        self._batch_number = 0
+        self._batch_size = _LARGEST_BATCH
+        self._wake = asyncio.Event()
+        self._flushed = asyncio.Event()
+        self._healthy = True
+
+    @property
+    def depth(self) -> int:
+        return len(self._queue) + len(self._batch)
+
+    def put(self, record: Record, bulk: int = 0) -> None:
+        """Never waits. A record that finds the queue full is dropped, and counted."""
+        if len(self._queue) + len(self._batch) + self._bulk < self.limit:
+            self._queue.append(record)
+            self._bulk += bulk
+        else:
+            self.on_drop(1)
+
+    def wake(self) -> None:
+        """Have the next batch written now."""
+        self._wake.set()
+
+    async def flush(self, patience: float = 0.5) -> None:
+        """Have what is queued written now, so that a reader finds it. Gives up after `patience` seconds."""
+        self._wake.set()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                await self._flushed.wait()
+
+    async def run(self) -> None:
+        written_at = 0.0
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(BATCH_SECONDS):
+                    await self._wake.wait()
+            if self._wake.is_set() or self.depth or monotonic() - written_at >= processes.HEARTBEAT_SECONDS:
+                self._wake.clear()
+                flushed, self._flushed = self._flushed, asyncio.Event()
+                await self._write_what_is_queued()
+                flushed.set()
+                written_at = monotonic()
+
+    async def part(self) -> None:
+        """After `run` has been cancelled: write the rest, and sign off."""
+        deadline = monotonic() + _PARTING_PATIENCE
+        while self.depth and monotonic() < deadline:
+            if not await self._write_what_is_queued():
+                await asyncio.sleep(BATCH_SECONDS)
+        if self.depth:
+            log.error("The store stayed away, so %d rows are lost", self.depth)
+        with suppress(StoreError):
+            async with self._database.write() as transaction:
+                await processes.leave(transaction, self.process)
+
+    async def _write_what_is_queued(self) -> bool:
+        try:
+            has_feedback = await self._write_batch()
+            while len(self._queue) >= self._batch_size:
+                has_feedback = await self._write_batch()
+            if has_feedback:
+                async with self._database.write() as transaction:
+                    if await feedback.join_new(transaction, self.metrics):
+                        self._wake.set()
+        except StoreError as error:
+            if self._healthy:
+                log.warning("Rows wait in memory, because %s", error)
+            self._healthy = False
+        except Exception:
+            self._narrow_down()
+        else:
+            if not self._healthy:
+                log.warning("The store is back")
+            self._healthy = True
+        return self._healthy
+
+    async def _write_batch(self) -> bool:
+        """A batch keeps its number until it is known to be written: a commit's reply can get lost."""
+        if not self._batch and self._queue:
+            self._batch = [self._queue.popleft() for _ in range(min(len(self._queue), self._batch_size))]
+            self._batch_number += 1
+        async with self._database.write() as transaction:
+            written = await processes.beat(transaction, self.process, self.generation)
+            if self._batch and written < self._batch_number:
+                await write_records(transaction, self._batch)
+                await processes.mark_batch(transaction, self.process, self._batch_number)
+            has_feedback = await feedback.any_new(transaction)
+        self._batch = []
+        self._batch_size = min(2 * self._batch_size, _LARGEST_BATCH)
+        if not self._queue:
+            self._bulk = 0
+        return has_feedback
+
+    def _narrow_down(self) -> None:
+        """The store refused something. Halve the batch until the record at fault is alone, and drop it."""
+        if len(self._batch) > 1:
+            self._batch_size = len(self._batch) // 2
+            self._queue.extendleft(reversed(self._batch))
+        else:
+            log.exception("The store refused a record")
+            self.on_drop(len(self._batch))
+        if self._batch:
+            self._wake.set()
+        self._batch = []

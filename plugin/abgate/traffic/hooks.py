@@ -1,0 +1,100 @@
+"""The two hooks: before routing, choose the variant and its prompt; after the answer, record it."""
+
+from collections.abc import Mapping
+
+from abgate.errors import InputError
+from abgate.store.writer import Writer
+from abgate.traffic.metrics import Metrics
+from abgate.traffic.plan import PlannedTest
+from abgate.traffic.sampling import Sampler
+from abgate.traffic.snapshot import Snapshot
+from abgate.traffic.ticket import Ticket
+from abgate.traffic.units import unit_hash, unit_key
+from abgate_hooks import Exchange, Rejection, rawjson
+from abgate_hooks.exchange import malformed
+
+
+class Hooks:
+    """`snapshot` is replaced whenever the config or the runtime state changes."""
+
+    snapshot: Snapshot
+
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics = metrics
+
+    def open(self, writer: Writer, sampler: Sampler, salt: bytes) -> None:
+        """Take what exists only once the store is open, which is before the first request."""
+        self._writer = writer
+        self._sampler = sampler
+        self._salt = salt
+
+    def pre_route(self, exchange: Exchange) -> None:
+        plan, document = self.snapshot.plan, exchange.document
+        try:
+            reference, variables = _take_prompt_fields(exchange)
+            test, prompt = plan.test_of.get(exchange.model), plan.prompt_of.get(exchange.model)
+            if reference is not None:
+                if test or prompt:
+                    raise InputError(f"{exchange.model!r} has a prompt or a test already; leave out 'prompt'")
+                prompt = plan.prompts.resolve(reference)
+            if test:
+                self._assign(exchange, test, variables)
+            elif prompt:
+                document.prepend_system(prompt.fill(variables))
+        except InputError as error:
+            raise Rejection(400, f"The prompt cannot be used: {error}.", code="invalid_prompt") from None
+        except ValueError as error:
+            raise malformed(error) from None
+
+    def post_response(self, exchange: Exchange) -> None:
+        ticket: Ticket | None = exchange.state.get(Ticket)
+        if ticket:
+            row = ticket.row(
+                exchange,
+                exchange.provider_model,
+                exchange.outcome,
+                exchange.status,
+                exchange.latency,
+                exchange.first_token,
+                exchange.answer.usage,
+            )
+            self._writer.put(row)
+            self._metrics.observe(row)
+            if exchange.answer.keep:
+                self._sampler.follow_up(exchange, ticket)
+
+    def _assign(self, exchange: Exchange, test: PlannedTest, variables: Mapping[str, str] | None) -> None:
+        key, keyed_by, is_keyed = unit_key(exchange, test.spec.assign_by)
+        drawn = test.split.pick(key)
+        variant, role = self.snapshot.serves(test, drawn, "assigned" if is_keyed else "unkeyed")
+        unit = unit_hash(key, self._salt)
+        ticket = Ticket(self.snapshot, test, variant, role, drawn.name, unit, keyed_by, variables)
+        exchange.state[Ticket] = ticket
+        exchange.model, exchange.key = variant.spec.model, key
+        exchange.headers.update(variant.headers)
+        self._metrics.selected(test.name, variant.name)
+        if test.spec.online_scores or test.spec.capture:
+            self._sampler.choose(exchange, ticket)
+        ticket.dress(exchange.document, exchange)
+
+
+def _take_prompt_fields(exchange: Exchange) -> tuple[str | None, Mapping[str, str] | None]:
+    """Remove the two fields that are abgate's own. A `prompt` that is not a string is the provider's."""
+    document, reference = exchange.document, None
+    if "prompt" in document.fields and rawjson.opens_with(document.fields["prompt"], b'"'):
+        reference = document.get("prompt")
+        document.set("prompt", None)
+    if "prompt_variables" not in document.fields:
+        return reference, None
+    given = document.get("prompt_variables")
+    document.set("prompt_variables", None)
+    if given is None:
+        return reference, None
+    if not isinstance(given, dict) or not all(
+        isinstance(value, str | int | float) for value in given.values()
+    ):
+        raise ValueError("'prompt_variables' must be an object of strings")
+    texts = {
+        name: value if type(value) is str else rawjson.encode(value).decode() for name, value in given.items()
+    }
+    return reference, texts

@@ -1,0 +1,106 @@
+"""Prometheus metrics. Every label is a name from the config, or one of a fixed few."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from abgate.store.records import Assignment
+from abgate.store.state import Event
+from abgate.traffic.snapshot import Snapshot
+
+_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
+_VARIANT = ("experiment", "variant")
+_OUTCOMES = ("ok", "error", "aborted")
+_COUNTED_EVENTS = ("promotion", "rollback", "pause")
+
+
+class Metrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        def counter(name: str, about: str, *labels: str) -> Counter:
+            return Counter(name, about, labels, registry=registry)
+
+        def seconds(name: str, about: str) -> Histogram:
+            return Histogram(name, about, _VARIANT, buckets=_SECONDS, registry=registry)
+
+        def flag(name: str, about: str) -> Gauge:
+            return Gauge(name, about, _VARIANT, registry=registry, multiprocess_mode="livemostrecent")
+
+        self.selections = counter(
+            "dwara_ai_experiment_variant_selections_total", "A/B test variant selections.", *_VARIANT
+        )
+        self.requests = counter("abgate_requests_total", "Requests, by how they ended.", *_VARIANT, "outcome")
+        self.latency = seconds("abgate_request_duration_seconds", "Time to the end of a successful answer.")
+        self.first_token = seconds("abgate_first_token_seconds", "Time to the first token of a stream.")
+        self.tokens = counter(
+            "abgate_tokens_total", "Tokens that providers reported.", *_VARIANT, "direction"
+        )
+        self.cost = counter("abgate_cost_usd_total", "The cost of the answers that have a price.", *_VARIANT)
+        self.shadows = counter("abgate_shadow_requests_total", "Shadow calls.", *_VARIANT, "outcome")
+        self.shadow_cost = counter("abgate_shadow_cost_usd_total", "The cost of shadow calls.", *_VARIANT)
+        self.skipped = counter(
+            "abgate_samples_skipped_total",
+            "Sampled requests that got no score, shadow or capture.",
+            "experiment",
+        )
+        self.decisions = counter(
+            "abgate_decisions_total", "Promotions, rollbacks and pauses.", *_VARIANT, "kind", "actor"
+        )
+        self.promoted = flag("abgate_variant_promoted", "1 while the variant is promoted.")
+        self.paused = flag("abgate_variant_paused", "1 while the variant is paused.")
+        self.dropped = counter("abgate_writer_dropped_rows_total", "Rows that overflowed or were refused.")
+        self.depth = Gauge(
+            "abgate_writer_queue_depth",
+            "Rows that wait for the store.",
+            registry=registry,
+            multiprocess_mode="livesum",
+        )
+        self._meters: dict[tuple[str, str], _Meter] = {}
+
+    def show(self, snapshot: Snapshot) -> None:
+        """Make every series present before its first request."""
+        for test in snapshot.plan.tests.values():
+            self.skipped.labels(test.name)
+            for variant in test.variants:
+                if (test.name, variant.name) not in self._meters:
+                    self._meters[test.name, variant.name] = _Meter(self, test.name, variant.name)
+        promoted = {(ruling.experiment, ruling.variant) for ruling in snapshot.promotions.values()}
+        for names in self._meters:
+            self.promoted.labels(*names).set(names in promoted)
+            self.paused.labels(*names).set(names in snapshot.pauses)
+
+    def selected(self, experiment: str, variant: str) -> None:
+        self._meters[experiment, variant].selections.inc()
+
+    def observe(self, row: Assignment) -> None:
+        if row.role == "shadow":
+            self.shadows.labels(row.experiment, row.variant, row.outcome).inc()
+            self.shadow_cost.labels(row.experiment, row.variant).inc(row.cost or 0)
+            return
+        meter = self._meters[row.experiment, row.variant]
+        meter.requests[row.outcome].inc()
+        if row.outcome == "ok":
+            meter.latency.observe(row.latency_ms / 1000)
+        if row.first_token_ms:
+            meter.first_token.observe(row.first_token_ms / 1000)
+        if row.input_tokens:
+            meter.input_tokens.inc(row.input_tokens)
+        if row.output_tokens:
+            meter.output_tokens.inc(row.output_tokens)
+        if row.cost:
+            meter.cost.inc(row.cost)
+
+    def decided(self, event: Event) -> None:
+        if event.kind in _COUNTED_EVENTS:
+            self.decisions.labels(event.experiment, event.variant, event.kind, event.actor).inc()
+
+
+class _Meter:
+    """One variant's series, looked up once."""
+
+    def __init__(self, metrics: Metrics, *names: str) -> None:
+        self.selections = metrics.selections.labels(*names)
+        self.requests = {outcome: metrics.requests.labels(*names, outcome) for outcome in _OUTCOMES}
+        self.latency = metrics.latency.labels(*names)
+        self.first_token = metrics.first_token.labels(*names)
+        self.input_tokens = metrics.tokens.labels(*names, "input")
+        self.output_tokens = metrics.tokens.labels(*names, "output")
+        self.cost = metrics.cost.labels(*names)
+        metrics.decisions.labels(*names, "pause", "guardrail")  # so that an alert sees the first rise

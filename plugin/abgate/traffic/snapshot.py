@@ -1,0 +1,51 @@
+"""All that the request path reads. It is never changed, only replaced."""
+
+from abgate.fingerprint import fingerprint
+from abgate.store.records import Role
+from abgate.store.state import Ruling, State
+from abgate.traffic.plan import Plan, PlannedTest, PlannedVariant
+
+
+class Snapshot:
+    """A promotion or a pause that was made under another config is left out."""
+
+    def __init__(self, plan: Plan, state: State) -> None:
+        self.plan = plan
+        self.state = state
+        self.promotions = {
+            ruling.experiment: ruling for ruling in state.promotions if self._holds(ruling, promotion=True)
+        }
+        self.pauses = {
+            (ruling.experiment, ruling.variant): ruling
+            for ruling in state.pauses
+            if self._holds(ruling, promotion=False)
+        }
+        self._instead = {
+            (test.name, drawn.name): instead
+            for test in plan.tests.values()
+            for drawn in test.variants
+            if (instead := self._ruled(test, drawn))
+        }
+
+    def serves(self, test: PlannedTest, drawn: PlannedVariant, role: Role) -> tuple[PlannedVariant, Role]:
+        """Who serves a unit that drew `drawn`, and in which role."""
+        return self._instead.get((test.name, drawn.name)) or (drawn, role)
+
+    def _ruled(self, test: PlannedTest, drawn: PlannedVariant) -> tuple[PlannedVariant, Role] | None:
+        promotion = self.promotions.get(test.name)
+        chosen = test.variant(promotion.variant) if promotion else drawn
+        if (test.name, chosen.name) in self.pauses:
+            return test.control, "diverted"
+        return (chosen, "promoted") if promotion else None
+
+    def _holds(self, ruling: Ruling, *, promotion: bool) -> bool:
+        return ruling.basis == basis(self.plan, ruling.experiment, ruling.variant, promotion=promotion)
+
+
+def basis(plan: Plan, experiment: str, variant: str, *, promotion: bool) -> str:
+    """What a ruling rests on: what its variant sends and, for a promotion, all of the test's variants."""
+    test = plan.tests.get(experiment)
+    for each in test.variants if test else ():
+        if test and each.name == variant and (promotion or each is not test.control):
+            return fingerprint(each.sends, test.spec.variants if promotion else None)
+    return ""
