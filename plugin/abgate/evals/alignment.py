@@ -2,13 +2,14 @@
 
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import PurePath
 
 from abgate.errors import InputError
 from abgate.evals.columns import Columns, examples, natural_order
 from abgate.evals.scales import Kind, read_scale
-from abgate.evals.sources import Roles, Source, find_roles
+from abgate.evals.sources import Roles, Source, find_roles, is_standard
 
 Values = Sequence[float | None]  # one for each case: see `Scale.values`
 
@@ -35,6 +36,11 @@ class Comparison:
     varying: Collection[str]  # columns that seemed to describe the case, yet differ between the runs
     notes: Sequence[str]
 
+    @property
+    def shared(self) -> list[str]:
+        """The columns about the case that are shown once, from the baseline."""
+        return [key for key in self.runs[0].roles.case if key not in self.varying or is_standard(key)]
+
 
 def align(sources: Sequence[Source], *, texts: bool = True) -> Comparison:
     """Line up runs by id, or refuse them.
@@ -44,6 +50,7 @@ def align(sources: Sequence[Source], *, texts: bool = True) -> Comparison:
     """
     roles = [find_roles(source) for source in sources]
     _require_same_scores(sources, roles)
+    roles = [replace(each, scores=roles[0].scores) for each in roles]  # one spelling and order for all
     tables = [Columns(source, each, texts=texts) for source, each in zip(sources, roles, strict=True)]
     place = tables[0].read_first()
     for table in tables[1:]:
@@ -52,7 +59,7 @@ def align(sources: Sequence[Source], *, texts: bool = True) -> Comparison:
     varying, notes = _differences(ids, tables)
 
     scales = {
-        score: read_scale(column, set().union(*(table.cells[table.roles.scores[score]] for table in tables)))
+        score: read_scale(column, set().union(*(table.cells[column] for table in tables)))
         for score, column in roles[0].scores.items()
     }
     notes += [scale.note for scale in scales.values() if scale.note]
@@ -86,36 +93,46 @@ def _require_same_scores(sources: Sequence[Source], roles: Sequence[Roles]) -> N
 def _differences(ids: Sequence[str], tables: Sequence[Columns]) -> tuple[list[str], list[str]]:
     """The columns about the case that differ between runs, with notes. A different input is refused."""
     first, varying, notes = tables[0], [], []
-    for key in first.roles.case:
-        for table in tables[1:]:
-            ours, theirs = first.cells.get(key), table.cells.get(key)
-            if ours is None or theirs is None or ours == theirs:
-                continue
-            differing = [
-                at
-                for at, cell in enumerate(ours)
-                if cell != theirs[at] and _words(cell) != _words(theirs[at])
-            ]
-            if not differing:
-                continue
-            some = examples([ids[at] for at in differing])
-            a_setting = len(ids) > 1 and len(set(ours)) == len(set(theirs)) == 1  # such as `model`
-            if key in first.roles.inputs and not a_setting:
-                at = differing[0]
-                raise InputError(
-                    f"The same id has a different {key!r} in two inputs; run both on one dataset. "
-                    f"Examples: {some}\n"
-                    f"- {first.source.label}, id {ids[at]!r}: {ours[at][:200]!r}\n"
-                    f"- {table.source.label}, id {ids[at]!r}: {theirs[at][:200]!r}"
-                )
-            if key.startswith("expected"):
-                notes.append(
-                    f"{key} differs in {table.source.label}, so a change in score may not be the model's. "
-                    f"Ids: {some}"
-                )
-            if key not in varying:
-                varying.append(key)
+    for key, table in product(first.roles.case, tables[1:]):
+        if not (differing := _differing(key, first, table)):
+            continue
+        if key not in varying:
+            varying.append(key)
+        ours, theirs = first.cells[key], table.cells[key]
+        constant = len(ids) > 1 and len(set(ours)) == len(set(theirs)) == 1
+        if constant and not is_standard(key):
+            continue  # a setting of the run, such as `model`
+        some, at = examples([ids[at] for at in differing]), differing[0]
+        if key in first.roles.inputs:
+            raise InputError(
+                f"The same id has a different {key!r} in two inputs; run both on one dataset. "
+                f"Examples: {some}\n"
+                f"- {first.source.label}, id {ids[at]!r}: {ours[at][:200]!r}\n"
+                f"- {table.source.label}, id {ids[at]!r}: {theirs[at][:200]!r}"
+            )
+        if key.startswith("expected") or first.roles.position[key] < first.roles.position["response"]:
+            notes.append(
+                f"{key} differs in {table.source.label}, so a change in score may not be the model's. "
+                f"Ids: {some}"
+            )
     return varying, notes
+
+
+def _differing(key: str, first: Columns, other: Columns) -> list[int]:
+    ours, theirs = first.cells.get(key), other.cells.get(key)
+    if ours is None or theirs is None or ours is theirs:
+        return []
+
+    def lost(table: Columns, at: int) -> bool:  # a row that raised may have left nothing but its id
+        return not any(table.cells[column][at] for column in (key, *table.roles.scores.values()))
+
+    return [
+        at
+        for at, cell in enumerate(ours)
+        if cell != theirs[at]
+        and _words(cell) != _words(theirs[at])
+        and not (lost(first, at) or lost(other, at))
+    ]
 
 
 def _distinct_names(tables: Sequence[Columns]) -> list[str]:

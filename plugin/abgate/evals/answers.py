@@ -11,7 +11,7 @@ from abgate.evals.scales import score_text
 
 class Mark(Struct, frozen=True, omit_defaults=True):
     score: str
-    cell: str  # see `score_text`
+    cell: str  # tidied for display
     state: str  # passed | failed | erred | scored
     change: str = ""  # see `change_marks`
     reason: str = ""
@@ -48,9 +48,8 @@ def read_cases(comparison: Comparison, places: Sequence[int] | None = None) -> I
         return
     wanted = {comparison.ids[at] for at in places}
     answers = [_Answers(comparison, run, wanted) for run in comparison.runs]
-    roles = comparison.runs[0].roles
-    shared = [key for key in roles.case if key not in comparison.varying or key.startswith("expected")]
-    shown = next((key for key in roles.inputs if key in shared), "")
+    shared = comparison.shared
+    shown = next((key for key in comparison.runs[0].roles.inputs if key in shared), "")
     for at in places:
         id_ = comparison.ids[at]
         facts = {key: cell for key in shared if key != shown and (cell := answers[0].cell(id_, key))}
@@ -77,11 +76,15 @@ class _Answers:
             passed = "passed" if value else "failed"
             state = "erred" if value is None else passed if kind == "pass_fail" else "scored"
             change = self._changes[score][place] if self._changes else ""
-            reasons = (self.cell(id_, key) for key in (f"{score}_reason", f"{column}_reason", "reason"))
-            marks.append(
-                Mark(
-                    score, score_text(self.cell(id_, column)), state, change, next(filter(None, reasons), "")
-                )
+            reasons = (
+                self.cell(id_, key)
+                for key in (f"{column.removesuffix('_score')}_reason", f"{column}_reason", "reason")
             )
+            text = (
+                f"{value:.6g}"
+                if kind == "number" and value is not None
+                else score_text(self.cell(id_, column))
+            )
+            marks.append(Mark(score, text, state, change, next(filter(None, reasons), "")))
         response, error, latency = (self.cell(id_, key) for key in ("response", "error", "latency_ms"))
         return Answer(response, self._outcomes[place], marks, error, latency)

@@ -59,7 +59,7 @@ class Columns:
         if not len(place) == len(seen) == len(set(seen)):
             raise self._wrong_ids(place, first.source)
 
-    def _batches(self) -> Iterator[dict[str, Sequence[str]]]:
+    def _batches(self) -> Iterator[Mapping[str, Sequence[str]]]:
         rows, position = iter(self.source.rows), self.roles.position
         batch = None
         while some := list(islice(rows, _BATCH)):

@@ -11,7 +11,7 @@ from abgate.errors import InputError
 from abgate.evals.alignment import Comparison, align
 from abgate.evals.marks import change_marks
 from abgate.evals.sheets import write_sheet
-from abgate.evals.sources import file_source
+from abgate.evals.sources import file_source, is_standard
 from abgate.evals.summary import summarize
 from abgate.reports.terminal import print_summary
 
@@ -61,18 +61,15 @@ def combined_sheet(comparison: Comparison) -> tuple[list[str], Iterator[tuple[st
     first, runs = comparison.runs[0], comparison.runs
 
     def heading(key: str) -> str:
-        return first.source.columns[first.roles.position[key]]
+        name = first.source.columns[first.roles.position[key]]
+        return key if is_standard(key) and not name.startswith("expected") else name
 
+    scores = {"score" if key == "score" else f"{name}_score": key for name, key in first.roles.scores.items()}
     columns: list[tuple[str, Sequence[str]]] = [("id", comparison.ids)]
-    columns += [
-        (heading(key), first.cells[key])
-        for key in first.roles.case
-        if key not in comparison.varying or key.startswith("expected")
-    ]
+    columns += [(heading(key), first.cells[key]) for key in comparison.shared]
     for run in runs:
-        columns += [
-            (f"{run.name}_{key}", run.cells[key]) for key in ("response", *first.roles.scores.values())
-        ]
+        columns.append((f"{run.name}_response", run.cells["response"]))
+        columns += [(f"{run.name}_{name}", run.cells[key]) for name, key in scores.items()]
     for run in runs[1:]:
         columns += [
             (f"{run.name}_{score}_change", change_marks(comparison, run, score))

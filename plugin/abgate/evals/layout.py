@@ -58,8 +58,11 @@ def _layout(lines: Sequence[str], separator: str, keys: set[str], *, padded: boo
 
 def _header_position(rows: Sequence[Sequence[str]], keys: set[str]) -> int:
     hits = [_hits(row, keys) for row in rows]
-    if any(hits):
-        return hits.index(max(hits))
+    best = hits.index(max(hits))
+    # One name alone may be a value, such as the label `question`, under a header that is as wide.
+    is_value = hits[best] == 1 and any(1 < _filled(rows[best]) <= _filled(row) for row in rows[:best])
+    if hits[best] and not is_value:
+        return best
     # With no name to go by, a title is a lone cell above an even table.
     first_wide = next((at for at, row in enumerate(rows) if _filled(row) > 1), 0)
     table = rows[first_wide:]

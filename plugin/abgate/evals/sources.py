@@ -54,12 +54,25 @@ def find_roles(source: Source) -> Roles:
     case = [
         key
         for key in position
-        if key not in of_the_run and not key.startswith("predicted_") and f"expected_{key}" not in position
+        if key in _INPUT_NAMES
+        or not (key in of_the_run or key.startswith("predicted_") or f"expected_{key}" in position)
     ]
     inputs = [key for key in case if key in _INPUT_NAMES] or [
         key for key in case if position[key] < position["response"] and not key.startswith("expected")
     ]
-    return Roles(position, scores, case, inputs)
+    # A score keeps its author's spelling, as `BLEU_score`, unless a spreadsheet restyled the heading.
+    spelled = {
+        heading.removesuffix("_score")
+        if (heading := source.columns[position[key]]).endswith("_score")
+        else name: key
+        for name, key in scores.items()
+    }
+    return Roles(position, spelled, case, inputs)
+
+
+def is_standard(key: str) -> bool:
+    """Whether a column's name alone says that it describes the case."""
+    return key in _INPUT_NAMES or key.startswith("expected")
 
 
 def _scores(position: Mapping[str, int]) -> dict[str, str]:

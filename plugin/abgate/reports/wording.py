@@ -5,7 +5,7 @@ from abgate.reports import numbers
 
 
 def title(score: str) -> str:
-    return score.replace("_", " ").title()
+    return " ".join(word[:1].upper() + word[1:] for word in score.split("_"))
 
 
 def level(score: ScoreSummary, digits: int = 1) -> str:

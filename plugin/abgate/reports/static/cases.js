@@ -35,7 +35,7 @@
   }
 
   function answerView(answer, name) {
-    const marks = answer.marks.map((mark) => badge(mark.state, `${mark.score}: ${mark.cell || "erred"}`));
+    const marks = answer.marks.map((mark) => badge(mark.state, `${mark.score}: ${mark.state === "erred" ? "erred" : mark.cell}`));
     const reasons = answer.marks.filter((mark) => mark.reason);
     return element(
       "div", "answer",

@@ -1,0 +1,70 @@
+import os
+
+import pytest
+
+from abgate.errors import InputError
+from abgate.files import open_text, read_text, write_atomically
+
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("text", ["", "a", "£5", "café", "“Größe” – €5\n", "\x1b[1m", "a+b-c +AGE- ~{"])
+def test_a_tiny_file_reads_the_same_in_every_encoding(tmp_path, text, encoding):
+    (tmp_path / "f").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "f") == text
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_the_only_accent_may_be_at_the_end_of_a_large_file(tmp_path, encoding):
+    text = "plain words\n" * 100_000 + "café"
+    (tmp_path / "f").write_bytes(text.encode(encoding))
+    with open_text(tmp_path / "f") as file:
+        assert file.read() == text
+
+
+def test_line_endings_become_line_feeds(tmp_path):
+    (tmp_path / "f").write_bytes(b"a\r\nb\rc\n")
+    assert read_text(tmp_path / "f") == "a\nb\nc\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"PK\x03\x04\x14\x00\x00\x00\x08\x00\xff\x81", "é\n".encode() * 50_000 + b"\xe9\n"],
+    ids=["zip", "mixed"],
+)
+def test_what_is_not_text_in_one_encoding_is_refused(tmp_path, content):
+    (tmp_path / "f").write_bytes(content)
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        read_text(tmp_path / "f")
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match="absent: No such file"):
+        read_text(tmp_path / "absent")
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    (tmp_path / "f").write_text("old")
+    with pytest.raises(KeyboardInterrupt), write_atomically(tmp_path / "f") as file:
+        file.write("new")
+        raise KeyboardInterrupt
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("f", "old")]
+
+
+def test_a_write_keeps_a_link_and_the_permissions(tmp_path):
+    (tmp_path / "real").touch(mode=0o600)
+    (tmp_path / "link").symlink_to("real")
+    with write_atomically(tmp_path / "link") as file:
+        file.write("half \ud83d")
+    assert (tmp_path / "real").read_text() == "half \\ud83d"
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    with write_atomically(tmp_path / "pipe") as file:
+        file.write("through")
+    assert os.read(reader, 20) == b"through"
+    os.close(reader)
