@@ -17,7 +17,7 @@ WORDS = {"+": "correct", "-": "incorrect", "?": ""}
 
 
 def run(name, scores, *, label=None, **columns):
-    """A run with a case for each score: a list of cells, or a string of + for a pass, - and ? for an error."""
+    """A run with a case for each score: a list of cells, or a string of + (pass), - (fail), ? (error)."""
     cells = [WORDS[sign] for sign in scores] if isinstance(scores, str) else scores
     table = {
         "id": [str(n + 1) for n in range(len(cells))],
@@ -135,9 +135,9 @@ def test_a_changed_expectation_is_pointed_out():
 def test_a_score_keeps_its_spelling_and_a_datasets_column_is_no_score():
     own = {"credit_score": ["700"], "BLEU-4_score": ["0.5"], "latency_ms": ["1"], "exact_score": None}
     own |= {"predicted_BLEU-4": [""], "BLEU-4_reason": [""]}
-    assert list(sheet(run("a", "+", **own), run("b", "+", **own)))[:5] == [
-        *("id", "text", "credit_score", "a_response", "a_BLEU-4_score")
-    ]
+    columns = list(sheet(run("a", "+", **own), run("b", "+", **own)))
+    assert columns[:4] == ["id", "text", "a_response", "a_BLEU-4_score"]
+    assert columns[-1] == "credit_score"
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,9 @@ def combined_sheet(comparison: Comparison) -> tuple[list[str], Iterator[tuple[st
 
     scores = {"score" if key == "score" else f"{name}_score": key for name, key in first.roles.scores.items()}
     columns: list[tuple[str, Sequence[str]]] = [("id", comparison.ids)]
-    columns += [(heading(key), first.cells[key]) for key in comparison.shared]
+    inputs = [key for key in comparison.shared if key in first.roles.inputs]
+    leading = inputs + [key for key in comparison.shared if key.startswith("expected")]
+    columns += [(heading(key), first.cells[key]) for key in leading]
     for run in runs:
         columns.append((f"{run.name}_response", run.cells["response"]))
         columns += [(f"{run.name}_{name}", run.cells[key]) for name, key in scores.items()]
@@ -75,6 +77,7 @@ def combined_sheet(comparison: Comparison) -> tuple[list[str], Iterator[tuple[st
             (f"{run.name}_{score}_change", change_marks(comparison, run, score))
             for score in comparison.scores
         ]
+    columns += [(heading(key), first.cells[key]) for key in comparison.shared if key not in leading]
     for key in comparison.varying:
         columns += [(f"{run.name}_{key}", run.cells[key]) for run in runs if key in run.cells]
     rows = chain.from_iterable(_in_order([cells for _, cells in columns], comparison.order))
