@@ -75,3 +75,81 @@ async def test_a_providers_error_is_the_variants(gateway, provider):
     (row,) = await gateway.assignments(await gateway.chat())
 
     assert (row["outcome"], row["status"], row["input_tokens"], row["cost"]) == ("error", 503, None, None)
+
+
+def with_prompt(provider, system, **variables):
+    versions = {
+        "v1": {"system": system, "variables": variables},
+        "v2": {"system": system, "variables": variables},
+    }
+    return make_config(provider.url, prompts={"greeting": {"versions": versions, "active": "v1"}})
+
+
+async def test_only_identifiers_are_variables_and_each_is_filled_once(serve, provider):
+    gateway = await serve(with_prompt(provider, 'Return {} or {"a":{"b":1}} for {{name}}', other="leaked"))
+
+    await gateway.chat(prompt_variables={"name": "{{other}}"})
+
+    assert provider.received[0].system == 'Return {} or {"a":{"b":1}} for {{other}}'
+    assert "prompt_variables" not in provider.received[0].body
+
+
+async def test_a_requests_variables_outrank_the_versions(serve, provider):
+    gateway = await serve(with_prompt(provider, "{{who}} {{n}}", who="all", n="1"))
+
+    await gateway.chat(model="helper")
+    await gateway.chat(model="small", prompt="greeting", prompt_variables={"n": 7})
+
+    assert [request.system for request in provider.received] == ["all 1", "all 7"]
+    assert provider.received[1].body.keys() == {"model", "messages"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"model": "chat"}, "'name'"),
+        ({"model": "small", "prompt": "greting"}, "did you mean 'greeting'"),
+        ({"model": "small", "prompt": "greeting/v9"}, "no version 'v9'"),
+        ({"model": "chat", "prompt": "greeting"}, "leave out 'prompt'"),
+        ({"model": "helper", "prompt": "greeting"}, "leave out 'prompt'"),
+        ({"model": "helper", "prompt_variables": ["x"]}, "prompt_variables"),
+    ],
+)
+async def test_a_prompt_that_cannot_be_used_is_a_400_that_says_why(serve, provider, fields, named):
+    gateway = await serve(with_prompt(provider, "For {{name}}"))
+
+    response = await gateway.chat(**fields)
+
+    assert response.status == 400
+    assert named in (await response.json())["error"]["message"]
+    assert provider.received == []
+
+
+async def test_a_variants_params_win_and_null_removes_one(serve, provider):
+    variant = {"model": "small", "prompt": "greeting/v2", "replace_system": True, "weight": 1}
+    variant["params"] = {"temperature": 0.2, "seed": None}
+    gateway = await serve(test={"variants": [{"name": "a", **variant}, {"name": "b", **variant}]})
+    messages = [{"role": "system", "content": "theirs"}, {"role": "user", "content": "hi"}]
+
+    await gateway.chat(messages=messages, temperature=1, seed=3, top_p=0.5)
+
+    assert provider.received[0].body == {
+        "model": "smol",
+        "messages": [{"role": "system", "content": V2}, {"role": "user", "content": "hi"}],
+        "temperature": 0.2,
+        "top_p": 0.5,
+    }
+
+
+async def test_selections_are_counted_from_start_up(gateway):
+    series = 'dwara_ai_experiment_variant_selections_total{experiment="tone",variant="%s"} %s'
+    before = await (await gateway.request("GET", "/metrics")).text()
+    variant = (await gateway.chat()).headers["x-abgate-variant"]
+    after = await (await gateway.request("GET", "/metrics")).text()
+
+    assert series % ("control", "0.0") in before and series % ("treatment", "0.0") in before
+    assert series % (variant, "1.0") in after
+    assert f'abgate_requests_total{{experiment="tone",outcome="ok",variant="{variant}"}} 1.0' in after
+    assert f'abgate_tokens_total{{direction="output",experiment="tone",variant="{variant}"}} 3.0' in after
+    assert f'abgate_request_duration_seconds_count{{experiment="tone",variant="{variant}"}} 1.0' in after
+    assert "abgate_writer_queue_depth" in before and "abgate_writer_dropped_rows_total 0.0" in before
