@@ -5,6 +5,8 @@ import pytest
 from abgate.testing import SimulatedProvider
 from tests.harness import in_process, make_config, write_config
 
+pytest_plugins = ["tests.postgres"]
+
 
 @pytest.fixture(autouse=True)
 def no_real_provider(monkeypatch):
