@@ -4,25 +4,30 @@ import asyncio
 import json
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.request import ProxyHandler, Request, build_opener
+from threading import Event
 
 import yaml
 
 from abgate.config.load import load_config
 from abgate.store.schema import open_database
-from benchmarks.rig.load import Burst, saturate
+from benchmarks.rig.load import Burst, check, saturate
 from benchmarks.rig.processes import GATEWAY_CORE, Server, serving, wait_for
-from benchmarks.rig.workloads import PROMPTS, PROVIDER_KEY, PROVIDER_MODEL, Caller, Workload
+from benchmarks.rig.workloads import LAST_WORDS, PROMPTS, PROVIDER_KEY, PROVIDER_MODEL, Caller, Workload
 from tests.postgres import Server as PostgresServer
 
 ABGATE = Path(sys.executable).with_name("abgate")
 HOSTS = Path(__file__).with_name("hosts")
 ADMIN_TOKEN = "admin-token-for-benchmarks"
-TEST = "tone"
+TEST, EVAL = "tone", "exports"
+RESULTS = f"/ab-tests/{TEST}"
+_POLL_SECONDS = 0.5
 
 
 @dataclass
@@ -41,19 +46,29 @@ class Gateway:
         """Wait until the work that follows these answers is done."""
 
     def send(self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]) -> bytes:
-        request = Request(self.server.url + path, body, dict(headers), method=method)
-        with build_opener(ProxyHandler({})).open(request, timeout=120) as response:
-            return response.read()
+        with closing(HTTPConnection(self.server.url.removeprefix("http://"), timeout=120)) as connection:
+            connection.request(method, path, body, headers)
+            response = connection.getresponse()
+            answer = response.read()
+        if response.status >= 300:
+            sys.exit(f"{method} {path} was answered with {response.status}: {answer[:2000]!r}")
+        return answer
+
+    def ask(self, workload: Workload) -> None:
+        caller = self.caller
+        check(
+            self.send("POST", caller.path, caller.body(workload), caller.headers), caller.landmarks(workload)
+        )
 
 
 @dataclass
 class Abgate(Gateway):
     config: Path
-    checked: int = field(init=False)  # the id of the newest row that has been accounted for
+    checked: int = 0  # the id of the newest row that has been accounted for
 
-    def __post_init__(self) -> None:
-        self.store = load_config(self.config).experiments.store
-        self.checked = self.query("SELECT coalesce(max(id), 0) FROM ai_experiment_assignments")[0]
+    @cached_property
+    def store(self) -> str:
+        return load_config(self.config).experiments.store
 
     def settle(self, answers: int) -> None:
         """Each answer must get one row, and a complete one."""
@@ -69,6 +84,25 @@ class Abgate(Gateway):
     def admin(self, method: str, path: str, body: object = None) -> bytes:
         headers = {"Authorization": f"Bearer {ADMIN_TOKEN}", "Content-Type": "application/json"}
         return self.send(method, f"/experiments{path}", body and json.dumps(body).encode(), headers)
+
+    @contextmanager
+    def polled(self, *paths: str) -> Iterator[None]:
+        """Meanwhile, fetch these admin paths twice a second."""
+
+        def poll() -> None:
+            while not done.is_set():
+                for path in paths:
+                    self.admin("GET", path)
+                done.wait(_POLL_SECONDS)
+
+        done = Event()
+        with ThreadPoolExecutor() as pool:
+            polling = pool.submit(poll)
+            try:
+                yield
+            finally:
+                done.set()
+            polling.result()
 
     def query(self, sql: str) -> tuple:
         """One row, read from outside the gateway."""
@@ -100,6 +134,19 @@ def settings(provider_url: str, *, kind: str = "openai", assign_by: str = "reque
             "feedback": {"enabled": True},
         },
     }
+
+
+def add_eval(ai: dict, provider_url: str, cases: int) -> dict:
+    """The eval asks a provider of its own, whose delay need not be that of live traffic."""
+    ai["providers"].append({**ai["providers"][0], "name": "for-evals", "base_url": f"{provider_url}/v1"})
+    ai["models"]["evaluated"] = {"provider": "for-evals", "provider_model": PROVIDER_MODEL}
+    golden_set = [
+        {"input": f"Export {number} stops halfway. {LAST_WORDS}", "expected": "Reports", "scorer": "contains"}
+        for number in range(cases)
+    ]
+    spec = {"prompt": "support/control", "model": "evaluated", "golden_set": golden_set}
+    ai["experiments"]["evals"] = {EVAL: spec}
+    return ai
 
 
 @contextmanager

@@ -1,11 +1,17 @@
-"""As many requests as a gateway can take, from wrk."""
+"""Load of two kinds: as much as a gateway can take, and a fixed rate."""
 
+import asyncio
+import gc
 import re
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import aiohttp
+import uvloop
 
 from benchmarks.rig.processes import LOAD_CORE, pinned, program
 from benchmarks.rig.workloads import Caller, Workload
@@ -39,3 +45,43 @@ def saturate(
     if not (found := re.search(r"answered (\d+) in (\S+)", wrk.stdout)):
         sys.exit(f"{url}{caller.path} did not answer every request rightly.\n{wrk.stderr or wrk.stdout}")
     return Burst(int(found[1]), float(found[2]))
+
+
+def at_rate(url: str, caller: Caller, workload: Workload, *, rate: int, seconds: float) -> list[float]:
+    """Each request's latency in seconds. Requests leave on time, even if earlier ones are not back."""
+    body, headers, landmarks = caller.body(workload), caller.headers, caller.landmarks(workload)
+
+    async def timed(session: aiohttp.ClientSession) -> tuple[float, bytes]:
+        start = time.perf_counter()
+        async with session.post(url + caller.path, data=body, headers=headers) as response:
+            answer = await response.read()
+        return time.perf_counter() - start, answer
+
+    async def send_all() -> list[tuple[float, bytes]]:
+        async with unlimited_session() as session:
+            start, requests = time.perf_counter(), []
+            for number in range(round(rate * seconds)):
+                await asyncio.sleep(start + number / rate - time.perf_counter())
+                requests.append(asyncio.create_task(timed(session)))
+            await requests[-1]  # gathering thousands of tasks would hold up those still under way
+            return await asyncio.gather(*requests)
+
+    gc.disable()  # its pauses would count as the gateway's
+    try:
+        results = uvloop.run(send_all())
+    finally:
+        gc.enable()
+    for _, answer in results:
+        check(answer, landmarks)
+    return [latency for latency, _ in results]
+
+
+def unlimited_session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+
+
+def check(answer: bytes, landmarks: list[str]) -> None:
+    at = -1
+    for landmark in landmarks:
+        if (at := answer.find(landmark.encode(), at + 1)) < 0:
+            sys.exit(f"A wrong answer, without {landmark!r}: {answer[:2000]!r}")

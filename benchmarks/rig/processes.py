@@ -28,6 +28,7 @@ class Server:
 
     pid: int
     url: str
+    launched: float  # by perf_counter
 
     def cpu_seconds(self) -> float:
         """User and system time of every thread, with that of the children that have ended."""
@@ -55,6 +56,7 @@ class Server:
 def serving(command: Sequence[object], core: int, environment: Mapping[str, str] = {}) -> Iterator[Server]:
     """Run a server, which is ready once it has printed its address."""
     with NamedTemporaryFile() as log:
+        launched = time.perf_counter()
         process = subprocess.Popen(
             pinned(command, core),
             cwd=ROOT,
@@ -74,7 +76,7 @@ def serving(command: Sequence[object], core: int, environment: Mapping[str, str]
             return re.search(r"(?:serving|running) on (https?://127\.0\.0\.1:\d+)\s", printed())
 
         try:
-            yield Server(process.pid, wait_for(address, f"{command[0]} to listen", pause=0.002)[1])
+            yield Server(process.pid, wait_for(address, f"{command[0]} to listen", pause=0.002)[1], launched)
         except (Exception, SystemExit):
             print(f"{' '.join(map(str, command))} printed:\n{printed()[-2000:]}", file=sys.stderr)
             raise
@@ -85,6 +87,12 @@ def serving(command: Sequence[object], core: int, environment: Mapping[str, str]
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
+
+
+def seconds_of(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
 
 
 def pinned(command: Sequence[object], core: int) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from benchmarks.rig.rounds import spread
 
 TARGET_COLUMNS = ("Target", "Measured", "At most", "Result")
+MET, MISSED = "met", "MISSED"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,6 @@ def judge(targets: Sequence[Target]) -> None:
     if targets:
         heading(*TARGET_COLUMNS)
     for target in targets:
-        result = "met" if statistics.median(target.measured) <= target.limit else "MISSED"
+        result = MET if statistics.median(target.measured) <= target.limit else MISSED
         limit = spread([target.limit], unit=target.unit)
         row(target.name, spread(target.measured, unit=target.unit), limit, result)

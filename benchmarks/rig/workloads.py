@@ -1,13 +1,16 @@
 """What callers ask, and what the provider answers."""
 
 import json
+import random
 from dataclasses import dataclass
 from itertools import cycle, islice
+from math import isqrt
 
 PATHS = {"chat": "/chat/completions", "responses": "/responses", "messages": "/messages"}
 PROVIDER_MODEL = "gpt-4o-mini"
 PROVIDER_KEY = "provider-key-for-benchmarks"
 INPUT_TOKENS = 271
+_OTHER_FIELDS = 60  # bytes of a request beside its turns
 
 ROLE = "You are the support assistant of Tallyboard, a tool for planning shifts."
 PROMPTS = {
@@ -111,13 +114,16 @@ class Caller:
 
 def _conversation(size: int) -> list[dict[str, str]]:
     """Turns that end with the user's. A longer conversation has longer turns, as well as more."""
-    sentences, sentences_a_turn = cycle(_SENTENCES), 2 if size < 10_000 else 11
-    turns, length = [{"role": "user", "content": LAST_WORDS}], 120
+    exchanges = isqrt(size // 200)
+    turns = [{"role": role, "content": ""} for role in exchanges * ("user", "assistant")]
+    growing, chance = cycle(turns), random.Random(0)
+    last = {"role": "user", "content": LAST_WORDS}
+    length = len(_encoded([*turns, last])) + _OTHER_FIELDS
     while length < size:
-        for role in ("user", "assistant"):
-            turns.insert(-1, {"role": role, "content": "".join(islice(sentences, sentences_a_turn))})
-            length += len(_encoded(turns[-2]))
-    return turns
+        sentence = chance.choice(_SENTENCES)
+        next(growing)["content"] += sentence
+        length += len(_encoded(sentence)) - len('""')
+    return [*turns, last]
 
 
 def _encoded(value: object) -> bytes:
