@@ -42,17 +42,11 @@ def run(args: argparse.Namespace) -> int:
         "evals": experiments.evals,
     }
     if args.json:
-        print(
-            json.dumps(
-                {"ok": True, "problems": [], **{kind: list(names) for kind, names in found.items()}}, indent=2
-            )
-        )
+        listed = {kind: list(names) for kind, names in found.items()}
+        print(json.dumps({"ok": True, "problems": [], **listed}, indent=2))
     else:
-        print(
-            f"{args.config} is valid. "
-            + ", ".join(f"{kind}: {len(names)}" for kind, names in found.items()).capitalize()
-            + "."
-        )
+        counts = ", ".join(f"{kind}: {len(names)}" for kind, names in found.items())
+        print(f"{args.config} is valid. {counts.capitalize()}.")
     for note in keyless_providers(ai):
         print(note, file=sys.stderr)
     return DONE

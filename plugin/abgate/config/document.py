@@ -1,4 +1,4 @@
-"""YAML as it was typed: every scalar is text that knows its line, until the schema says otherwise."""
+"""YAML as it was typed: every scalar is text until the schema says otherwise, and every key has a line."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,36 +10,61 @@ from abgate.config.problems import ConfigError, Key, Problem
 from abgate.files import read_text
 
 MAX_DEPTH = 64
-MAX_ALIAS_EXPANSION = 10_000_000  # characters and values that aliases may add to a file
+MAX_VALUES = 1_000_000  # that aliases may add to a file
 
+_CHARACTERS_PER_VALUE = 50  # a long text counts as many values
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_HINTS = {  # by what the parser says
+    "nesting depth": f"nest at most {MAX_DEPTH} levels deep",
+    "any token": "indent with spaces, not tabs, and quote text that starts with a symbol",
+    "tab character": "indent with spaces, not tabs",
+    "mapping values": "quote text that holds ': ', and check the indentation",
+    "flow ": "between brackets, quote text that holds a comma, a bracket or ${...}",
+    "escape": "put text with backslashes in single quotes",
+    "block ": "check the indentation and the quotes",
+}
 
 
-class Scalar(str):
-    line: int
-    plain: bool  # written without quotes, so it may stand for a number, a boolean or null
+class Plain(str):
+    """Text without quotes, which may stand for a number, a boolean or null."""
+
+    __slots__ = ()
+
+
+class _Mapping(dict[str, Any]):
+    __slots__ = ("lines",)
+    lines: dict[str, int]
+
+
+class _Sequence(list[Any]):
+    __slots__ = ("lines",)
+    lines: dict[int, int]
 
 
 def read_document(path: Path) -> tuple[Any, list[Problem]]:
-    """The file's tree of dicts, lists and Scalars, and the keys that it gives twice."""
-    builder = _Builder(str(path), yaml.parse(read_text(path), Loader=_Loader))
+    """The file's tree of dicts, lists and texts, and the problems that did not stop its reading."""
+    text = read_text(path)
+    builder = _Builder(str(path), yaml.parse(text, Loader=_Loader))
     try:
-        return builder.document(), builder.duplicates
+        return builder.document(), builder.problems
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        message = f"not valid YAML: {' '.join(filter(None, (error.context, error.problem)))}"
-        if "any token" in message or "tab" in message:
-            message += "; indent with spaces, not tabs, and quote text that starts with a symbol"
-        raise ConfigError([Problem(str(path), mark.line + 1 if mark else None, (), message)]) from None
+        line = mark.line + 1 if mark else None
+        message = ", ".join(filter(None, (error.context, error.problem)))
+        if error.context_mark and error.context_mark.line + 1 != line:
+            message = f"{error.context} that starts on line {error.context_mark.line + 1}, {error.problem}"
+        message += _hint(message, "".join(text.split("\n")[(line or 1) - 1 : line]))
     except yaml.reader.ReaderError as error:
-        raise ConfigError([Problem(str(path), None, (), f"not valid YAML: {error.reason}")]) from None
+        found = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        line, message = text.count("\n", 0, found.start()) + 1 if found else None, error.reason
+    raise ConfigError([Problem(str(path), line, (), f"not valid YAML: {message}")])
 
 
 def read_texts(path: Path) -> Any:
     """The file's tree, with every scalar as plain text."""
-    tree, duplicates = read_document(path)
-    if duplicates:
-        raise ConfigError(duplicates)
+    tree, problems = read_document(path)
+    if problems:
+        raise ConfigError(problems)
     return _texts(tree)
 
 
@@ -47,20 +72,23 @@ def line_of(tree: Any, key: Key) -> int | None:
     """The line of `key` or, where it is missing, of the nearest thing that holds it."""
     line = None
     for step in key:
-        if isinstance(tree, dict) and step in tree:
-            marker, tree = next(name for name in tree if name == step), tree[step]
-        elif isinstance(tree, list) and isinstance(step, int) and step < len(tree):
-            tree = tree[step]
-            marker = next(iter(tree), None) if isinstance(tree, dict) else tree
-        else:
+        if step not in getattr(tree, "lines", ()):
             break
-        line = getattr(marker, "line", line)
+        line, tree = tree.lines[step], tree[step]
     return line
+
+
+def _hint(said: str, line: str) -> str:
+    if line.startswith("```"):
+        return "; remove the ``` lines of Markdown"
+    if "\xa0" in line:
+        return "; replace the line's no-break spaces with plain ones"
+    return next((f"; {hint}" for words, hint in _HINTS.items() if words in said), "")
 
 
 def _texts(tree: Any) -> Any:
     if isinstance(tree, dict):
-        return {str(name): _texts(value) for name, value in tree.items()}
+        return {name: _texts(value) for name, value in tree.items()}
     return [_texts(item) for item in tree] if isinstance(tree, list) else str(tree)
 
 
@@ -68,7 +96,7 @@ class _Builder:
     """Builds from the parser's events, which is the one way to bound depth and aliases as they come."""
 
     def __init__(self, file: str, events: Iterator[Any]) -> None:
-        self.duplicates: list[Problem] = []
+        self.problems: list[Problem] = []
         self._file = file
         self._events = events
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # a value, its size and its height
@@ -76,11 +104,13 @@ class _Builder:
 
     def document(self) -> Any:
         tree: Any = {}
-        for count, start in enumerate(e for e in self._events if isinstance(e, yaml.DocumentStartEvent)):
-            if not count:
-                tree = self._value(next(self._events), ())
-            elif self._value(next(self._events), ()):
-                raise self._error(start, (), "a second YAML document starts here; remove the '---'")
+        for start in (event for event in self._events if isinstance(event, yaml.DocumentStartEvent)):
+            if value := self._value(next(self._events), ()):
+                if tree:
+                    raise self._error(start, (), "a second YAML document starts here; remove the '---'")
+                tree = value
+            elif value == []:
+                tree = tree or value
         return tree
 
     def _value(self, event: Any, key: Key) -> Any:
@@ -88,13 +118,14 @@ class _Builder:
             return self._alias(event, key)
         size_before, deepest_outside, self._deepest = self._size, self._deepest, 0
         self._reach(event, len(key))
+        if event.tag and not event.tag.startswith("tag:yaml.org,"):
+            self._note(event, key, "abgate knows no YAML tags; quote text that starts with '!'")
         value: Any
         if isinstance(event, yaml.ScalarEvent):
-            value = Scalar(event.value)
-            value.line, value.plain = _line(event), event.implicit[0]
-            self._size += len(value)
+            value = Plain(event.value) if event.implicit[0] else event.value
+            self._size += len(value) // _CHARACTERS_PER_VALUE
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, (*key, index)) for index, item in enumerate(self._members())]
+            value = self._sequence(key)
         else:
             value = self._mapping(key)
         self._size += 1
@@ -105,33 +136,47 @@ class _Builder:
 
     def _alias(self, event: Any, key: Key) -> Any:
         if event.anchor not in self._anchors:
-            raise self._error(event, key, f"*{event.anchor} names no anchor that ends before it")
+            message = "names no anchor that ends before it; quote text that starts with '*'"
+            raise self._error(event, key, message)
         value, size, height = self._anchors[event.anchor]
         self._reach(event, len(key) + height)
         self._size += size
         self._expansion += size
-        if self._expansion > MAX_ALIAS_EXPANSION:
-            raise self._error(event, (), f"aliases add more than {MAX_ALIAS_EXPANSION:,} characters")
+        if self._expansion > MAX_VALUES:
+            raise self._error(event, (), f"YAML aliases add more than {MAX_VALUES:,} values")
         return value
 
-    def _mapping(self, key: Key) -> dict[Scalar, Any]:
-        own: dict[Scalar, Any] = {}
-        merged: dict[Scalar, Any] = {}
+    def _sequence(self, key: Key) -> _Sequence:
+        sequence = _Sequence()
+        sequence.lines = {}
+        for index, event in enumerate(self._members()):
+            sequence.append(self._value(event, (*key, index)))
+            sequence.lines[index] = _line(event)
+        return sequence
+
+    def _mapping(self, key: Key) -> _Mapping:
+        mapping = _Mapping()
+        mapping.lines = {}
+        own: set[str] = set()
         for event in self._members():
-            name = self._value(event, (*key, ""))
-            if not isinstance(name, Scalar):
+            spelled = self._value(event, (*key, ""))
+            if not isinstance(spelled, str):
                 raise self._error(event, key, "put text that starts with '{{' in quotes")
-            value = self._value(next(self._events), (*key, str(name)))
-            if name == "<<" and name.plain:
+            name = str(spelled)
+            value = self._value(next(self._events), (*key, name))
+            if name == "<<" and isinstance(spelled, Plain):
                 for source in value if isinstance(value, list) else [value]:
-                    if not isinstance(source, dict):
+                    if not isinstance(source, _Mapping):
                         raise self._error(event, key, "'<<' takes a mapping, or a list of them")
-                    merged = {**source, **merged}
+                    for merged in source:
+                        if merged not in mapping:
+                            mapping[merged], mapping.lines[merged] = source[merged], source.lines[merged]
             elif name in own:
-                self.duplicates.append(Problem(self._file, name.line, (*key, str(name)), "is given twice"))
+                self._note(event, (*key, name), f"is given twice, first on line {mapping.lines[name]}")
             else:
-                own[name] = value
-        return {name: value for name, value in merged.items() if name not in own} | own
+                own.add(name)
+                mapping[name], mapping.lines[name] = value, _line(event)
+        return mapping
 
     def _members(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
@@ -142,8 +187,11 @@ class _Builder:
         if depth > MAX_DEPTH:
             raise self._error(event, (), f"nested more than {MAX_DEPTH} levels deep")
 
+    def _note(self, event: Any, key: Key, message: str) -> None:
+        self.problems.append(Problem(self._file, _line(event), key, message))
+
     def _error(self, event: Any, key: Key, message: str) -> ConfigError:
-        return ConfigError([Problem(self._file, _line(event), key, message)])
+        return ConfigError([*self.problems, Problem(self._file, _line(event), key, message)])
 
 
 def _line(event: Any) -> int:

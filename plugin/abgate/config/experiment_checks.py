@@ -1,21 +1,23 @@
 """Cross-checks of prompts, tests and evals: references that resolve, and what could never work."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from abgate.config.gateway_checks import repeated
+from abgate.config.gateway_checks import HEADER_NAME, check_unique, check_weights
 from abgate.config.outside import is_postgres
-from abgate.config.problems import Finding, Key, below
-from abgate.config.settings import AbTest, Ai, Eval, Experiments, Variant
+from abgate.config.problems import Findings, Key
+from abgate.config.settings import EXPERIMENTS, AbTest, Ai, Alias, Eval, Experiments, OnlineScore
 from abgate.errors import InputError, suggest
 from abgate_hooks.proxy.routes import Routes
 
 _ASSIGN_BY = ("request_id", "user", "conversation", "consumer")
-_BY_HEADER = re.compile(r"header: ?[\w.-]+")
 _EXCLUDED_BY_TEST = ("failover", "canary", "routing_policy", "prompt")
 _NOT_PARAMS = ("model", "messages", "input", "stream", "stream_options")
+_MODELS: Key = ("ai", "models")
+_PROMPTS, _TESTS, _EVALS, _JUDGE = (
+    (*EXPERIMENTS, name) for name in ("prompts", "ab_tests", "evals", "judge")
+)
 
 
 @dataclass(frozen=True)
@@ -24,125 +26,143 @@ class ExperimentChecks:
     experiments: Experiments
     routes: Routes
     folder: Path
+    findings: Findings
     alias_keys: Mapping[str, frozenset[str]]  # as the file gave them, with a host's own
     foreign_aliases: bool  # whether a host, or a gateway behind, knows aliases that the file does not
 
-    def findings(self) -> Iterator[Finding]:
+    def run(self) -> None:
+        experiments, findings = self.experiments, self.findings
         for name, alias in self.ai.models.items():
-            key = ("ai", "models", name)
-            if alias.ab_test:
-                yield from _known((*key, "ab_test"), "A/B test", alias.ab_test, self.experiments.ab_tests)
-                for other in self.alias_keys[name].intersection(_EXCLUDED_BY_TEST):
-                    yield (
-                        (*key, "ab_test"),
-                        f"ab_test and {other} are mutually exclusive; its variants decide",
-                    )
-            else:
-                yield from self._prompt((*key, "prompt"), alias.prompt)
-        yield from below(("ai", "experiments"), self._experiments())
-
-    def _experiments(self) -> Iterator[Finding]:
-        experiments = self.experiments
+            self._alias(name, alias)
         if "://" in experiments.store and not is_postgres(experiments.store):
-            yield ("store",), "must be the path of an SQLite file, or a postgresql:// address"
+            findings.add((*EXPERIMENTS, "store"), "must be an SQLite file's path, or a postgresql:// address")
         if experiments.admin_token and experiments.admin_token == experiments.feedback.token:
-            yield ("feedback", "token"), "must differ from admin_token, or it opens every route"
+            message = "must differ from admin_token, or it opens every route"
+            findings.add((*EXPERIMENTS, "feedback", "token"), message)
         for name, prompt in experiments.prompts.items():
+            key = (*_PROMPTS, name)
             if "/" in name:
-                yield ("prompts", name), "a prompt's name cannot hold '/', which sets off its version"
-            yield from _known(("prompts", name, "active"), "version", prompt.active, prompt.versions)
+                findings.add(key, "a prompt's name cannot hold '/', which sets off its version")
+            findings.refer(
+                (*key, "active"), "version", prompt.active, prompt.versions, declared_at=(*key, "versions")
+            )
         for name, test in experiments.ab_tests.items():
-            yield from below(("ab_tests", name), self._test(test))
+            self._test(test, (*_TESTS, name))
         for name, spec in experiments.evals.items():
-            yield from below(("evals", name), self._eval(spec))
+            self._eval(spec, (*_EVALS, name))
         if experiments.judge:
-            yield from self._plain_alias(("judge", "model"), experiments.judge.model)
+            self._plain_alias(experiments.judge.model, (*_JUDGE, "model"))
+            self._params(experiments.judge.params, _JUDGE)
 
-    def _test(self, test: AbTest) -> Iterator[Finding]:
+    def _alias(self, name: str, alias: Alias) -> None:
+        if not alias.ab_test:
+            self._prompt(alias.prompt, (*_MODELS, name, "prompt"))
+            return
+        key = (*_MODELS, name, "ab_test")
+        self.findings.refer(key, "A/B test", alias.ab_test, self.experiments.ab_tests, declared_at=_TESTS)
+        for other in _EXCLUDED_BY_TEST:
+            if other in self.alias_keys[name]:
+                self.findings.add(key, f"ab_test and {other} are mutually exclusive; the variants decide")
+
+    def _test(self, test: AbTest, key: Key) -> None:
+        findings, variants = self.findings, (*key, "variants")
         if len(test.variants) < 2:
-            yield ("variants",), "a test needs at least two variants"
-        elif not any(variant.weight for variant in test.variants):
-            yield ("variants",), "needs a variant with a weight above 0"
-        yield from repeated(("variants",), "name", (variant.name for variant in test.variants))
-        for index, variant in enumerate(test.variants):
-            yield from below(("variants", index), self._variant(test, variant))
-        if test.assign_by not in _ASSIGN_BY and not _BY_HEADER.fullmatch(test.assign_by):
+            findings.add(variants, "a test needs at least two variants")
+        else:
+            check_weights(findings, variants, "variant", [variant.weight for variant in test.variants])
+        check_unique(findings, variants, "name", (variant.name for variant in test.variants))
+        for index in range(len(test.variants)):
+            self._variant(test, index, key)
+        source, _, header = test.assign_by.partition(":")
+        if test.assign_by not in _ASSIGN_BY and not (
+            source == "header" and HEADER_NAME.fullmatch(header.strip())
+        ):
             hint = suggest(test.assign_by.lower(), (*_ASSIGN_BY, "header:NAME"))
-            yield ("assign_by",), f"{test.assign_by!r} is not known; {hint}"
+            findings.add((*key, "assign_by"), f"{test.assign_by!r} is not known; {hint}")
         for index, name in enumerate(test.evals):
-            yield from _known(("evals", index), "eval", name, self.experiments.evals)
-        for name in test.online_scores:
-            yield from below(("online_scores", name), self._online_score(test, name))
+            findings.refer((*key, "evals", index), "eval", name, self.experiments.evals, declared_at=_EVALS)
+        for name, rule in test.online_scores.items():
+            self._online_score(rule, (*key, "online_scores", name))
         if test.guardrails and test.guardrails.max_cost_ratio and (unpriced := self._unpriced(test)):
-            yield ("guardrails", "max_cost_ratio"), f"needs a price in ai.pricing for {', '.join(unpriced)}"
+            message = f"needs a price in ai.pricing for {', '.join(unpriced)}"
+            findings.add((*key, "guardrails", "max_cost_ratio"), message, judged_from=[("ai", "pricing")])
 
-    def _variant(self, test: AbTest, variant: Variant) -> Iterator[Finding]:
-        yield from self._plain_alias(("model",), variant.model)
-        yield from self._prompt(("prompt",), variant.prompt)
-        yield from _params(variant.params)
+    def _variant(self, test: AbTest, index: int, test_key: Key) -> None:
+        variant, key, add = test.variants[index], (*test_key, "variants", index), self.findings.add
+        self._plain_alias(variant.model, (*key, "model"))
+        self._prompt(variant.prompt, (*key, "prompt"))
+        self._params(variant.params, key)
         alias = self.ai.models.get(variant.model)
         if variant.replace_system and not variant.prompt and not (alias and alias.prompt):
-            yield ("replace_system",), "needs a prompt to put in the place of the caller's"
+            prompts = (*key, "prompt"), (*_MODELS, variant.model, "prompt")
+            add((*key, "replace_system"), "needs a prompt to replace the caller's", judged_from=prompts)
         if not variant.shadow:
             return
-        if variant is test.variants[0]:
-            yield ("shadow",), "the first variant is the control, which shadows are compared with"
+        if index == 0:
+            add((*key, "shadow"), "the first variant is the control, which shadows are compared with")
         elif not test.online_scores:
-            yield ("shadow",), "needs an entry in online_scores, or nothing would read the shadow's answers"
+            message = "needs an entry in online_scores, or nothing would read the shadow's answers"
+            add((*key, "shadow"), message, judged_from=[(*test_key, "online_scores")])
         elif not test.variants[0].weight:
-            yield ("shadow",), "copies the control's requests, so the control needs a weight above 0"
+            message = "copies the control's requests, so the control needs a weight above 0"
+            add((*key, "shadow"), message, judged_from=[(*test_key, "variants", 0, "weight")])
 
-    def _online_score(self, test: AbTest, name: str) -> Iterator[Finding]:
+    def _online_score(self, rule: OnlineScore, key: Key) -> None:
         from abgate.evals.binding import bind
 
-        rule, judge = test.online_scores[name], self.experiments.judge
+        judge = self.experiments.judge
         if rule.scorer == "llm_judge" and not judge:
-            yield ("scorer",), "llm_judge needs ai.experiments.judge to name the model that grades"
-            return
+            message = "llm_judge needs ai.experiments.judge to name the model that grades"
+            self.findings.add((*key, "scorer"), message, judged_from=[_JUDGE])
         try:
             bind(rule, folder=self.folder, judge=judge)
         except InputError as error:
-            yield (), str(error)
+            if not self.findings.holds_blank(key):
+                self.findings.add(key, str(error))
 
-    def _eval(self, spec: Eval) -> Iterator[Finding]:
+    def _eval(self, spec: Eval, key: Key) -> None:
         from abgate.evals.cases import problems
 
-        yield from self._prompt(("prompt",), spec.prompt)
-        yield from _params(spec.params)
+        self._prompt(spec.prompt, (*key, "prompt"))
+        self._params(spec.params, key)
         if spec.model:
-            yield from self._plain_alias(("model",), spec.model)
-        yield from problems(spec, folder=self.folder, judge=self.experiments.judge)
+            self._plain_alias(spec.model, (*key, "model"))
+        shared = ("dataset", "golden_set", "input", "expected", "scorer", "scores")
+        if any(self.findings.is_blank((*key, name)) for name in shared):
+            return  # every case is made from these
+        for rest, message in problems(spec, folder=self.folder, judge=self.experiments.judge):
+            case_or_score = (*key, *rest[:2])
+            if not (rest and self.findings.holds_blank(case_or_score)):
+                self.findings.add((*key, *rest), message)
 
-    def _plain_alias(self, key: Key, name: str) -> Iterator[Finding]:
+    def _plain_alias(self, name: str, key: Key) -> None:
         if nested := self.alias_keys.get(name, frozenset()) & {"ab_test", "routing_policy"}:
-            yield key, f"{name!r} has {min(nested)}; name a plain alias, since experiments cannot be nested"
+            message = f"{name!r} has {min(nested)}; name a plain alias, since experiments cannot be nested"
+            self.findings.add(key, message)
         elif not self.foreign_aliases:
-            yield from _known(key, "alias", name, self.ai.models)
+            self.findings.refer(key, "alias", name, self.ai.models, declared_at=_MODELS)
 
-    def _prompt(self, key: Key, reference: str | None) -> Iterator[Finding]:
-        if reference:
-            name, pinned, version = reference.partition("/")
-            prompts = self.experiments.prompts
-            yield from _known(key, "prompt", name, prompts)
-            if pinned and name in prompts:
-                yield from _known(key, f"version of {name} called", version, prompts[name].versions)
+    def _prompt(self, reference: str | None, key: Key) -> None:
+        if not reference:
+            return
+        name, pinned, version = reference.partition("/")
+        prompts, refer = self.experiments.prompts, self.findings.refer
+        refer(key, "prompt", name, prompts, declared_at=_PROMPTS)
+        if pinned and name in prompts:
+            versions = (*_PROMPTS, name, "versions")
+            refer(key, f"version of {name} called", version, prompts[name].versions, declared_at=versions)
+
+    def _params(self, params: Mapping[str, object], key: Key) -> None:
+        for name in _NOT_PARAMS:
+            if name in params:
+                self.findings.add((*key, "params", name), "belongs to the request, and cannot be set here")
 
     def _unpriced(self, test: AbTest) -> list[str]:
+        """The guardrail can do without the price of a failover, or of a variant that serves no caller."""
         models = set()
-        for variant in test.variants:
+        for variant in (each for each in test.variants if each.weight):
             if route := self.routes.by_alias.get(variant.model):
-                models |= {target.model for target in route.targets}
-            elif self.routes.gateway or not self.ai.pricing:  # else only the host knows the model
-                models.add(variant.model)
-        return sorted(models - self.ai.pricing.keys())
-
-
-def _known(key: Key, kind: str, name: str, known: Mapping[str, object]) -> Iterator[Finding]:
-    if name not in known:
-        yield key, f"there is no {kind} {name!r}; {suggest(name, known)}"
-
-
-def _params(params: Mapping[str, object]) -> Iterator[Finding]:
-    for name in _NOT_PARAMS:
-        if name in params:
-            yield ("params", name), "belongs to the request, and cannot be set here"
+                models |= {chain[0].model for chain, _ in route.weighted}
+            elif self.foreign_aliases and (self.routes.gateway or not self.ai.pricing):
+                models.add(variant.model)  # a host may know it by another name, but not price it from nothing
+        return sorted(model for model in models if model and model not in self.ai.pricing)

@@ -1,68 +1,136 @@
 """Cross-checks of the gateway, its providers and its aliases."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
-from abgate.config.problems import Finding, Key, below
+from abgate.config.problems import Findings, Key
 from abgate.config.routing import UNDECLARED, address, all_providers, listen_address
-from abgate.config.settings import Ai, Alias, Gateway, Provider, Settings
-from abgate.errors import suggest
+from abgate.config.settings import Alias, Provider, Settings
+from abgate_hooks.dialects import DIALECTS
+from abgate_hooks.proxy.access import is_loopback
 from abgate_hooks.proxy.routes import KINDS
 
+HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 
-def check_gateway(settings: Settings) -> Iterator[Finding]:
-    ai = settings.ai
-    yield from below(("gateway",), _listening(settings.gateway))
-    yield from below(("ai", "providers"), _providers(ai))
-    providers = all_providers(ai)
-    for name, alias in ai.models.items():
-        if not alias.ab_test:  # which may name any placeholder
-            yield from below(("ai", "models", name), _targets(alias, providers))
+_PROVIDERS: Key = ("ai", "providers")
+_LOCALHOST = {"localhost", "127.0.0.1"}
 
 
-def repeated(key: Key, field: str, values: Iterable[str]) -> Iterator[Finding]:
+@dataclass(frozen=True)
+class GatewayChecks:
+    settings: Settings
+    findings: Findings
+    alias_keys: Mapping[str, frozenset[str]]  # as the file gave them, with a host's own
+    names_own_address: bool  # the default is no evidence of a loop: --listen may well replace it
+
+    def run(self) -> None:
+        self._listening()
+        self._declared_providers()
+        for name, alias in self.settings.ai.models.items():
+            if not self.alias_keys[name] & {"ab_test", "routing_policy"}:  # these may name any placeholder
+                self._alias(alias, ("ai", "models", name))
+
+    @cached_property
+    def _providers(self) -> Mapping[str, Provider]:
+        return all_providers(self.settings.ai)
+
+    @cached_property
+    def _gateways(self) -> list[int]:
+        providers = self.settings.ai.providers
+        return [index for index, provider in enumerate(providers) if KINDS[provider.kind].is_gateway]
+
+    def _listening(self) -> None:
+        gateway = self.settings.gateway
+        try:
+            listen_address(gateway.listen)
+        except ValueError as error:
+            self.findings.reject(("gateway", "listen"), str(error))
+        if gateway.consumer_header and not HEADER_NAME.fullmatch(gateway.consumer_header):
+            self.findings.add(("gateway", "consumer_header"), "must be a header's name, such as X-Team")
+        keys = (consumer.key for consumer in gateway.consumers)
+        check_unique(self.findings, ("gateway", "consumers"), "key", keys)
+
+    def _declared_providers(self) -> None:
+        check_unique(self.findings, _PROVIDERS, "name", (each.name for each in self.settings.ai.providers))
+        for index in self._gateways[1:]:
+            message = "only one provider can be a gateway, since it takes every unknown alias"
+            self.findings.add((*_PROVIDERS, index, "kind"), message)
+        for index, provider in enumerate(self.settings.ai.providers):
+            key = (*_PROVIDERS, index)
+            if provider.base_url and (fault := self._fault_of_address(provider)):
+                self.findings.add((*key, "base_url"), fault)
+            elif not address(provider):
+                message = f"is missing; a provider of kind {provider.kind} has no default"
+                self.findings.add((*key, "base_url"), message, judged_from=[(*key, "kind")])
+        with_base_url = {provider.name for provider in self.settings.ai.providers if provider.base_url}
+        self._addresses_from_environment(self._providers.keys() - with_base_url)
+
+    def _addresses_from_environment(self, unseen: set[str]) -> None:
+        """Reported once, where the provider is first used: an SDK's variable may be meant for others."""
+        for name, alias in self.settings.ai.models.items():
+            for key, used in () if alias.ab_test else providers_named(alias):
+                if used in unseen and (provider := self._providers[used]).base_url:
+                    unseen.remove(used)
+                    if fault := self._fault_of_address(provider):
+                        message = f"{UNDECLARED[provider.kind]}_BASE_URL {fault}"
+                        self.findings.add(("ai", "models", name, *key), message)
+
+    def _fault_of_address(self, provider: Provider) -> str | None:
+        if not (url := address(provider)):
+            return "must be an http:// or https:// address, with no credentials in it"
+        for dialect in DIALECTS:
+            if url.path.rstrip("/").endswith(dialect.path):
+                return f"must end before {dialect.path}, which abgate adds"
+        if self.names_own_address and not self.findings.is_blank(("gateway", "listen")):
+            host, port = listen_address(self.settings.gateway.listen)
+            listens_everywhere = host in ("0.0.0.0", "::") and (
+                url.host == host or is_loopback(url.host or "")
+            )
+            if url.port == port and (
+                url.host == host or {host, url.host} == _LOCALHOST or listens_everywhere
+            ):
+                return "leads back to this gateway's own listen address; it must be the provider's"
+        return None
+
+    def _alias(self, alias: Alias, key: Key) -> None:
+        if alias.canary:
+            check_unique(self.findings, (*key, "canary"), "version", (each.version for each in alias.canary))
+            check_weights(self.findings, (*key, "canary"), "version", [each.weight for each in alias.canary])
+        elif not (alias.provider and alias.provider_model) and not self._is_the_gateways(alias):
+            self.findings.add(
+                (*key, "provider_model" if alias.provider else "provider"),
+                "is missing; an alias needs provider and provider_model, or canary, or ab_test",
+                judged_from=[(*key, "canary"), (*key, "ab_test")],
+            )
+        if "" not in self._providers:  # or the one whose name is blank may be meant
+            for rest, name in providers_named(alias):
+                self.findings.refer((*key, *rest), "provider", name, self._providers, declared_at=_PROVIDERS)
+
+    def _is_the_gateways(self, alias: Alias) -> bool:
+        """An alias of the gateway behind, to which abgate only adds a prompt."""
+        return bool(self._gateways and alias.prompt) and alias == Alias(prompt=alias.prompt)
+
+
+def providers_named(alias: Alias) -> list[tuple[Key, str]]:
+    named: list[tuple[Key, str]] = []
+    if alias.provider and not alias.canary:
+        named.append((("provider",), alias.provider))
+    for field, targets in (("canary", alias.canary), ("failover", alias.failover)):
+        named += [((field, index, "provider"), target.provider) for index, target in enumerate(targets)]
+    return named
+
+
+def check_unique(findings: Findings, key: Key, field: str, values: Iterable[str]) -> None:
     """It never shows the value, which may be a key."""
     first: dict[str, int] = {}
     for index, value in enumerate(values):
         if value and first.setdefault(value, index) != index:
-            yield (*key, index, field), f"is a duplicate of the {field} of entry [{first[value]}]"
+            findings.add((*key, index, field), f"is a duplicate of the {field} of entry [{first[value]}]")
 
 
-def _listening(gateway: Gateway) -> Iterator[Finding]:
-    try:
-        listen_address(gateway.listen)
-    except ValueError as error:
-        yield ("listen",), str(error)
-    yield from repeated(("consumers",), "key", (consumer.key for consumer in gateway.consumers))
-
-
-def _providers(ai: Ai) -> Iterator[Finding]:
-    yield from repeated((), "name", (provider.name for provider in ai.providers))
-    gateways = [index for index, provider in enumerate(ai.providers) if KINDS[provider.kind].is_gateway]
-    for index in gateways[1:]:
-        yield (index, "kind"), "only one provider can be a gateway, since it takes every unknown alias"
-    for index, provider in enumerate(ai.providers):
-        if provider.base_url and not address(provider):
-            yield (index, "base_url"), "must be an http:// or https:// address, with no credentials in it"
-        elif not address(provider):
-            yield (index, "base_url"), f"is missing; a provider of kind {provider.kind} has no default"
-
-
-def _targets(alias: Alias, providers: dict[str, Provider]) -> Iterator[Finding]:
-    named: list[tuple[Key, str]] = []
-    if alias.canary:
-        yield from repeated(("canary",), "version", (version.version for version in alias.canary))
-        if not any(version.weight for version in alias.canary):
-            yield ("canary",), "needs a version with a weight above 0"
-    elif alias.provider and alias.provider_model:
-        named.append(((), alias.provider))
-    else:
-        missing = "provider_model" if alias.provider else "provider"
-        yield (missing,), "is missing; an alias needs provider and provider_model, or canary, or ab_test"
-    named += [(("canary", index), target.provider) for index, target in enumerate(alias.canary)]
-    named += [(("failover", index), target.provider) for index, target in enumerate(alias.failover)]
-    for key, name in named:
-        if name not in providers:
-            yield (*key, "provider"), f"there is no provider {name!r}; {suggest(name, providers)}"
-        elif (provider := providers[name]).kind in UNDECLARED and not address(provider):
-            variable = f"{UNDECLARED[provider.kind]}_BASE_URL"
-            yield (*key, "provider"), f"its base_url, or else {variable}, must be an http(s):// address"
+def check_weights(findings: Findings, key: Key, kind: str, weights: list[float]) -> None:
+    if not any(weights):
+        each_weight = ((*key, index, "weight") for index in range(len(weights)))
+        findings.add(key, f"needs a {kind} with a weight above 0", judged_from=each_weight)

@@ -7,16 +7,18 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from abgate.config.problems import Finding, Key
+from abgate.config.problems import Findings, Key
 from abgate.config.settings import PromptVersion, Section
 from abgate.errors import InputError
 from abgate.files import read_text
 
 T = TypeVar("T")
 
-_VARIABLE = re.compile(r"\$\{([^}]*)\}")
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_OTHER_NOTATION = re.compile(r"\$[A-Z_][A-Z0-9_]*|%[A-Z_][A-Z0-9_]*%|os\.environ/\w+")
 _CREDENTIALS = ("key", "api_key", "admin_token", "metrics_token", "token")
 _ADDRESSES = ("listen", "base_url", "store")
+_CARRIED = ("golden_set", "input", "params", "options")
 
 
 def is_postgres(store: str) -> bool:
@@ -24,8 +26,8 @@ def is_postgres(store: str) -> bool:
 
 
 class Outside:
-    def __init__(self, folder: Path) -> None:
-        self.findings: list[Finding] = []
+    def __init__(self, folder: Path, findings: Findings) -> None:
+        self._findings = findings
         self._folder = folder
 
     def bring_in(self, value: T, key: Key = ()) -> T:
@@ -45,7 +47,7 @@ class Outside:
     def _field(self, value: Any, key: Key) -> Any:
         name = key[-1]
         if not isinstance(value, str):
-            return value if name == "golden_set" else self.bring_in(value, key)
+            return value if name in _CARRIED else self.bring_in(value, key)
         if name in _CREDENTIALS or name in _ADDRESSES:
             value = self._expand(value, key)
         if name == "dataset" or (name == "store" and "://" not in value):
@@ -53,24 +55,21 @@ class Outside:
         return value
 
     def _expand(self, text: str, key: Key) -> str:
-        if unset := [name for name in _VARIABLE.findall(text) if name not in os.environ]:
-            self.findings.append((key, f"the environment variable {unset[0]} is not set"))
-            return text
-        expanded = _VARIABLE.sub(lambda found: os.environ[found[1]], text).strip()
-        if not expanded.isprintable():
-            self.findings.append((key, "holds a line break or another control character"))
-        elif not expanded and key[-1] != "api_key":
-            self.findings.append((key, f"is empty{f'; give {text} a value' if text.strip() else ''}"))
-        return expanded
+        try:
+            return _expanded(text, may_be_empty=key[-1] == "api_key")
+        except InputError as error:
+            self._findings.reject(key, str(error))
+            return ""
 
     def _prompt(self, version: PromptVersion, key: Key) -> PromptVersion:
-        if bool(version.system) == bool(version.system_file):
-            self.findings.append((key, "give either system or system_file"))
+        if bool(version.system.strip()) == bool(version.system_file):
+            both = (*key, "system"), (*key, "system_file")
+            self._findings.add(key, "give either system or system_file", judged_from=both)
         elif version.system_file:
             try:
                 return replace(version, system=read_prompt(self._path(version.system_file)))
             except InputError as error:
-                self.findings.append(((*key, "system_file"), str(error)))
+                self._findings.reject((*key, "system_file"), str(error))
         return version
 
     def _path(self, text: str) -> Path:
@@ -79,7 +78,22 @@ class Outside:
 
 def read_prompt(path: Path) -> str:
     """A prompt is the same whichever system saved its file."""
-    text = re.sub(r"\r\n?", "\n", read_text(path)).strip()
+    text = read_text(path).strip()
     if not text:
         raise InputError(f"{path}: the prompt file is empty")
     return text
+
+
+def _expanded(text: str, *, may_be_empty: bool) -> str:
+    # Taken as it stands, `$TOKEN` would be a token that anyone can guess.
+    if "${" in _VARIABLE.sub("", text) or _OTHER_NOTATION.fullmatch(text.strip()):
+        raise InputError("write an environment variable as ${NAME}, with nothing else between the braces")
+    names = dict.fromkeys(_VARIABLE.findall(text))
+    if unset := [name for name in names if name not in os.environ]:
+        raise InputError("; ".join(f"the environment variable {name} is not set" for name in unset))
+    expanded = _VARIABLE.sub(lambda found: os.environ[found[1]], text).strip()
+    if not expanded.isprintable():
+        raise InputError("must not hold a line break or another control character")
+    if not expanded and not may_be_empty:
+        raise InputError(f"is empty; give {', '.join(names)} a value" if names else "must not be empty")
+    return expanded

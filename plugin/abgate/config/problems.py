@@ -1,12 +1,15 @@
 """What is wrong with a config, and where."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from abgate.errors import InputError
+from abgate.errors import InputError, suggest
 
 Key = tuple[str | int, ...]  # the way from the top of the file to a value
 Finding = tuple[Key, str]
+
+_LONGEST_NAME = 200
+_MOST_COMPARISONS = 20_000  # or thousands of typos among thousands of names would take minutes
 
 
 class Problem(NamedTuple):
@@ -17,7 +20,8 @@ class Problem(NamedTuple):
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"
-        return ": ".join(filter(None, (place, spell(self.key), self.message)))
+        text = ": ".join(filter(None, (place, spell(self.key), self.message)))
+        return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 class ConfigError(InputError):
@@ -29,8 +33,58 @@ class ConfigError(InputError):
         super().__init__(lines[0] if len(lines) == 1 else "\n  ".join([f"{len(lines)} problems:", *lines]))
 
 
+class Findings:
+    """The mistakes of one config, without those that only follow from another.
+
+    A value that cannot be used leaves a blank in the settings, so that the rest can still be checked.
+    Nothing more is said about a blank, nor anything that was concluded from one.
+    """
+
+    def __init__(self) -> None:
+        self._found: list[Finding] = []
+        self._blanks: set[Key] = set()
+        self._holders: set[Key] = set()
+        self._comparisons = 0
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self._found)
+
+    def add(self, key: Key, message: str, *, judged_from: Iterable[Key] = ()) -> None:
+        if not self.is_blank(key) and not any(map(self.is_blank, judged_from)):
+            self._found.append((key, message))
+
+    def reject(self, key: Key, message: str) -> None:
+        """Report a value that cannot be used."""
+        self.add(key, message)
+        self.leave_blank(key)
+
+    def leave_blank(self, key: Key) -> None:
+        self._blanks.add(key)
+        self._holders.update(key[:length] for length in range(len(key) + 1))
+
+    def holds_blank(self, key: Key) -> bool:
+        return key in self._holders
+
+    def is_blank(self, key: Key) -> bool:
+        return any(key[:length] in self._blanks for length in range(len(key) + 1))
+
+    def refer(self, key: Key, kind: str, name: str, known: Collection[str], *, declared_at: Key) -> None:
+        """Report `name` unless it is one of `known`."""
+        if name not in known and not self.is_blank(key):
+            self.add(key, f"there is no {kind} {name!r}{self._hint(name, known)}", judged_from=[declared_at])
+
+    def _hint(self, name: str, known: Collection[str]) -> str:
+        if len(known) > 20:
+            if self._comparisons > _MOST_COMPARISONS:
+                return ""
+            self._comparisons += len(known)
+        in_another_case = [each for each in known if each.casefold() == name.casefold()]
+        return f"; {suggest(in_another_case[0] if in_another_case else name, known)}"
+
+
 def spell(key: Key) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in key).removeprefix(".")
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step[:_LONGEST_NAME]}" for step in key)
+    return "".join(steps).removeprefix(".")
 
 
 def below(key: Key, findings: Iterable[Finding]) -> Iterable[Finding]:

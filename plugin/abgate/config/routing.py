@@ -1,6 +1,7 @@
 """From providers and aliases to the frozen tables that the proxy is handed."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 
 from yarl import URL
@@ -12,6 +13,8 @@ from abgate_hooks.proxy.routes import KINDS, Chain, Provider, Route, Routes, Tar
 
 # These providers exist undeclared, and read the variables that their SDKs read.
 UNDECLARED: Mapping[settings.Kind, str] = {"openai": "OPENAI", "anthropic": "ANTHROPIC"}
+
+_LISTEN = re.compile(r"(?:\[?([\w.:%-]*)\]?:)?([0-9]{1,5})")
 
 
 def build_routes(ai: Ai) -> Routes:
@@ -28,9 +31,8 @@ def build_routes(ai: Ai) -> Routes:
     }
     keyed = {name for name, route in routes.items() if any(t.provider.spends_key for t in route.targets)}
     tests = ai.experiments.ab_tests if ai.experiments else {}
-    for name, alias in ai.models.items():
-        if (test := tests.get(alias.ab_test or "")) and any(each.model in keyed for each in test.variants):
-            keyed.add(name)
+    keyed_tests = {name for name, test in tests.items() if any(each.model in keyed for each in test.variants)}
+    keyed |= {name for name, alias in ai.models.items() if alias.ab_test in keyed_tests}
     gateway = next((provider for provider in providers.values() if provider.kind.is_gateway), None)
     return Routes(routes, tuple(ai.models), frozenset(keyed), gateway)
 
@@ -49,17 +51,18 @@ def address(provider: settings.Provider) -> URL | None:
     """None where the provider has no address, or not an HTTP one."""
     try:
         url = URL(provider.base_url or KINDS[provider.kind].base_url or "")
-    except ValueError:
+        is_http = url.scheme in ("http", "https") and url.host and url.port and " " not in url.host
+    except (ValueError, IndexError):
         return None
-    return url if url.scheme in ("http", "https") and url.host and not url.user and not url.password else None
+    return url if is_http and not url.user and not url.password else None
 
 
 def listen_address(text: str) -> tuple[str, int]:
     """The host and port in `HOST:PORT`. Raises ValueError."""
-    host, _, port = text.rpartition(":")
-    if not port.isdecimal() or int(port) > 65535:
-        raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:8080")
-    return host.strip("[]") or "127.0.0.1", int(port)
+    found = _LISTEN.fullmatch(text)
+    if not found or int(found[2]) > 65535:
+        raise ValueError("must be HOST:PORT, such as 127.0.0.1:8080")
+    return found[1] or "127.0.0.1", int(found[2])
 
 
 def _with_environment(provider: settings.Provider) -> settings.Provider:

@@ -8,11 +8,17 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
-Name = Annotated[str, Meta(min_length=1, max_length=200)]
+EXPERIMENTS = ("ai", "experiments")  # the key of the block that is abgate's alone, even in a host's file
+
+_ONE_LINE = r"^[^\x00-\x1f\x7f-\x9f]*$"
+
+Name = Annotated[str, Meta(min_length=1, max_length=200, pattern=_ONE_LINE)]
+Reference = Annotated[str, Meta(min_length=1, max_length=401, pattern=_ONE_LINE)]  # prompt, or prompt/version
+File = Annotated[str, Meta(min_length=1, pattern=_ONE_LINE)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Weight = Annotated[float, Meta(ge=0, le=1e12)]
-Amount = Annotated[float, Meta(ge=0)]
-Positive = Annotated[float, Meta(gt=0)]
+Weight = Annotated[float, Meta(ge=0, le=10**12)]
+Amount = Annotated[float, Meta(ge=0, le=10**9)]
+Positive = Annotated[float, Meta(gt=0, le=10**9)]
 Kind = Literal["openai", "anthropic", "azure_openai", "gemini", "openai_compatible", "gateway"]
 Json = dict[str, Any]  # JSON that belongs to a provider or a scorer; abgate only carries it
 
@@ -76,7 +82,7 @@ class Alias(Section, frozen=True):
     provider_model: Name | None = None
     failover: tuple[Target, ...] = ()
     canary: tuple[CanaryVersion, ...] = ()
-    prompt: Name | None = None
+    prompt: Reference | None = None
     ab_test: Name | None = None
 
 
@@ -93,15 +99,15 @@ class PromptVersion(Section, frozen=True):
     """One wording of a system prompt. Once loaded, `system` holds the text of `system_file`."""
 
     system: str = ""
-    system_file: str | None = None
-    variables: dict[str, str] = {}
+    system_file: File | None = None
+    variables: dict[Name, str] = {}
 
 
 class Prompt(Section, frozen=True):
     """A system prompt and its versions."""
 
     required = ("versions", "active")
-    versions: Annotated[dict[str, PromptVersion], Meta(min_length=1)] = {}
+    versions: Annotated[dict[Name, PromptVersion], Meta(min_length=1)] = {}
     active: Name = ""
 
 
@@ -126,7 +132,7 @@ class Variant(Section, frozen=True):
     required = ("name", "model", "weight")
     name: Name = ""
     model: Name = ""
-    prompt: Name | None = None
+    prompt: Reference | None = None
     weight: Weight = 0
     params: Json = {}
     replace_system: bool = False
@@ -156,7 +162,7 @@ class AbTest(Section, frozen=True):
     assign_by: Name = "request_id"
     metric: Name = "thumbs"
     evals: tuple[Name, ...] = ()
-    online_scores: dict[str, OnlineScore] = {}
+    online_scores: dict[Name, OnlineScore] = {}
     guardrails: Guardrails | None = None
     capture: Capture | None = None
 
@@ -169,21 +175,21 @@ class GoldenCase(Section, frozen=True):
     input: str | tuple[Json, ...] = ""
     expected: str | None = None
     scorer: Name | None = None
-    scores: dict[str, ScoreRule] = {}
+    scores: dict[Name, ScoreRule] = {}
     options: Json = {}
 
 
 class Eval(Section, frozen=True):
     """Cases, and how the answers to them are scored. Once loaded, `dataset` is a full path."""
 
-    prompt: Name | None = None
+    prompt: Reference | None = None
     model: Name | None = None
     golden_set: tuple[GoldenCase, ...] = ()
-    dataset: str | None = None
+    dataset: File | None = None
     input: str | tuple[Json, ...] | None = None
     expected: str | None = None
     scorer: Name | None = None
-    scores: dict[str, ScoreRule] = {}
+    scores: dict[Name, ScoreRule] = {}
     params: Json = {}
     repeats: Annotated[int, Meta(ge=1, le=100)] = 1
     concurrency: Annotated[int, Meta(ge=1, le=1000)] = 8
@@ -210,7 +216,7 @@ class AutoPromotion(Section, frozen=True):
     """When a winner gets all of the traffic by itself."""
 
     min_improvement: Share = 0.05
-    min_cases: Annotated[int, Meta(ge=0)] = 10
+    min_cases: Annotated[int, Meta(ge=0, le=10**9)] = 10
     confidence: Annotated[float, Meta(ge=0, lt=1)] = 0.95
     evidence: Literal["evals", "live", "both"] = "evals"
 
@@ -220,11 +226,11 @@ class Experiments(Section, frozen=True):
 
     store: Annotated[str, Meta(min_length=1)] = "abgate.db"
     admin_token: str | None = None
-    queue_size: Annotated[int, Meta(ge=1)] = 200_000
+    queue_size: Annotated[int, Meta(ge=1, le=10**9)] = 200_000
     retention_days: Positive | None = None
-    prompts: dict[str, Prompt] = {}
-    ab_tests: dict[str, AbTest] = {}
-    evals: dict[str, Eval] = {}
+    prompts: dict[Name, Prompt] = {}
+    ab_tests: dict[Name, AbTest] = {}
+    evals: dict[Name, Eval] = {}
     judge: Judge | None = None
     feedback: Feedback = Feedback()
     auto_promotion: AutoPromotion | None = None
@@ -234,8 +240,8 @@ class Ai(Section, frozen=True):
     """Providers, aliases and experiments."""
 
     providers: tuple[Provider, ...] = ()
-    models: dict[str, Alias] = {}
-    pricing: dict[str, Price] = {}
+    models: dict[Name, Alias] = {}
+    pricing: dict[Name, Price] = {}
     experiments: Experiments | None = None
 
 
