@@ -56,7 +56,8 @@ def streams(args: argparse.Namespace) -> Iterator[Target]:
 
 
 def kilobytes_a_stream(how_many: int, certificate: Path | None) -> float:
-    workload = Workload(SMALL.size, chunks=max(1, how_many // 200), pace=1)  # to outlast the opening of all
+    seconds = how_many / (50 if certificate else 200)  # long enough to open them all
+    workload = Workload(SMALL.size, chunks=10, pace=seconds / 10)
     trust = {"SSL_CERT_FILE": str(certificate)} if certificate else {}
     with (
         provider(workload, certificate=certificate) as canned,

@@ -1,0 +1,185 @@
+"""The time of every admin route, page, command and Python call: python -m benchmarks.breadth"""
+
+import argparse
+import io
+import json
+import re
+import shutil
+import statistics
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from aiohttp import web
+
+import abgate
+from abgate_hooks import Pipeline
+from benchmarks.compare import measure, write_inputs
+from benchmarks.rig.gateways import ABGATE, TEST, Abgate, configured, serve, settings
+from benchmarks.rig.history import fill, request_id
+from benchmarks.rig.processes import leave_the_gateway_core, seconds_of
+from benchmarks.rig.provider import provider
+from benchmarks.rig.rounds import interleave
+from benchmarks.rig.tables import heading, row
+from benchmarks.rig.workloads import Workload
+from tests.postgres import Server as PostgresServer
+
+DATABASES = ("sqlite", "postgres")
+UNUSED_STORE = "unused.db"  # copy-store refuses a store that a gateway is writing to
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A running gateway with a past. `blanks` fill the braces in the steps below."""
+
+    gateway: Abgate
+    blanks: dict[str, str | Path]
+    new_database: Callable[[], str]
+
+
+Step = tuple[str, Callable[[Stage], object]]
+
+
+def route(line: str, **body: object) -> Step:
+    method, path = line.split()
+    return line, lambda stage: stage.gateway.admin(method, path.format_map(stage.blanks), body or None)
+
+
+def command(line: str) -> Step:
+    words = line.split()
+    return f"abgate {line}", lambda stage: measure(
+        [ABGATE, *(word.format_map(stage.blanks) for word in words)]
+    )
+
+
+def init(stage: Stage) -> None:
+    path = stage.gateway.config.with_name("starter.yaml")
+    measure([ABGATE, "init", "-c", path])
+    path.unlink()
+
+
+def copy_store(stage: Stage) -> None:
+    """Its time includes that of making the empty database."""
+    source = stage.gateway.config.with_name(UNUSED_STORE)
+    measure([ABGATE, "copy-store", "--from", source, "--to", stage.new_database()])
+
+
+def setup(stage: Stage) -> None:
+    abgate.setup(web.Application(), stage.gateway.config, pipeline=Pipeline())
+
+
+def compare(stage: Stage) -> None:
+    with redirect_stdout(io.StringIO()):
+        abgate.compare_inputs_to_output([stage.blanks["a"], stage.blanks["b"]], stage.blanks["csv"])
+
+
+STEPS: list[Step] = [
+    route("GET /prompts"),
+    route("PUT /prompt-overrides", prompt_name="support", version="treatment"),
+    route("GET /prompt-overrides"),
+    route("DELETE /prompt-overrides", prompt_name="support"),
+    route("POST /feedback", request_id=request_id(1), label="thumbs_up"),
+    route("GET /requests/{request_id}"),
+    route("GET /ab-tests"),
+    route("GET /ab-tests/{name}"),
+    route("GET /ab-tests/{name}/revisions"),
+    route("GET /ab-tests/{name}/feedback"),
+    route("POST /promotions/evaluate", experiment=TEST),
+    route("PUT /promotions", experiment=TEST, variant="treatment"),
+    route("GET /promotions"),
+    route("DELETE /promotions", experiment=TEST),
+    route("PUT /pauses", experiment=TEST, variant="treatment"),
+    route("GET /pauses"),
+    route("DELETE /pauses", experiment=TEST, variant="treatment"),
+    route("GET /events"),
+    route("POST /reload"),
+    route("GET /metrics"),
+    route("GET /openapi.json"),
+    command("check -c {config}"),
+    command("status -c {config}"),
+    command("dataset -c {config} --experiment {name} --output {jsonl}"),
+    command("compare --inputs {a} {b} --output {csv}"),
+    ("abgate init", init),
+    ("abgate copy-store", copy_store),
+    ("abgate.setup()", setup),
+    ("abgate.compare_inputs_to_output()", compare),
+]
+SQLITE_ONLY = {copy_store}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", metavar="REGEX", default="", help="the steps whose names it matches")
+    parser.add_argument("--databases", nargs="+", choices=DATABASES, default=DATABASES)
+    parser.add_argument(
+        "--stored",
+        type=int,
+        nargs="+",
+        default=[1000, 1_000_000],
+        help="assignments in each store; a hundredth are rated, and compared files have a tenth as many rows",
+    )
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    leave_the_gateway_core()
+    steps = [(name, action) for name, action in STEPS if re.search(args.only, name)]
+    with ExitStack() as stack:
+        url = stack.enter_context(provider(Workload(0))).url
+        postgres = stack.enter_context(PostgresServer())
+        stages = {
+            f"{database}, {stored:,}": stack.enter_context(staged(url, database, stored, postgres))
+            for database, stored in product(args.databases, args.stored)
+        }
+        times = interleave(stages, partial(play, steps), args.rounds)
+        missing = list(routes_without_a_step(next(iter(stages.values())).gateway))
+    heading("Median time, by database and assignments stored", *times)
+    for name, _ in steps:
+        row(f"`{name}`", *(cell([each.get(name) for each in rounds]) for rounds in times.values()))
+    if missing:
+        sys.exit(f"STEPS lacks these routes: {', '.join(missing)}")
+
+
+@contextmanager
+def staged(provider_url: str, database: str, stored: int, postgres: PostgresServer) -> Iterator[Stage]:
+    ai = settings(provider_url)
+    ai["experiments"]["ab_tests"][TEST] |= {"capture": {"sample": 1}}
+    if database == "postgres":
+        ai["experiments"]["store"] = postgres.new_database()
+    with configured(ai) as config:
+        with serve(config) as gateway:
+            fill(gateway, stored, ratings=stored // 100)
+        if database == "sqlite":
+            shutil.copy(gateway.store, config.with_name(UNUSED_STORE))
+        a, b = write_inputs(config.parent, stored // 10, "shuffled")
+        outputs = {kind: config.with_name(f"output.{kind}") for kind in ("csv", "jsonl", "html")}
+        blanks = {"config": config, "name": TEST, "request_id": request_id(0), "a": a, "b": b, **outputs}
+        with serve(config) as gateway:
+            yield Stage(gateway, blanks, postgres.new_database)
+
+
+def play(steps: list[Step], stage: Stage) -> dict[str, float]:
+    """In order, since a step may undo the one before it."""
+    is_sqlite = not stage.gateway.store.startswith("postgresql://")
+    return {
+        name: seconds_of(partial(action, stage))
+        for name, action in steps
+        if is_sqlite or action not in SQLITE_ONLY
+    }
+
+
+def cell(seconds: list[float | None]) -> str:
+    return "" if None in seconds else f"{1000 * statistics.median(seconds):,.1f} ms"
+
+
+def routes_without_a_step(gateway: Abgate) -> Iterator[str]:
+    for path, methods in json.loads(gateway.admin("GET", "/openapi.json"))["paths"].items():
+        for method in methods:
+            if (line := f"{method.upper()} {path.removeprefix('/experiments')}") not in dict(STEPS):
+                yield line
+
+
+if __name__ == "__main__":
+    main()
