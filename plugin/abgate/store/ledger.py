@@ -79,10 +79,12 @@ async def changing(
     yield ledger
     recent = list(ledger.recent.items())
     del recent[: surplus(list(ledger.recent.values()), ledger.tallies)]
+    tallies = as_json(ledger.tallies)
+    _TALLIES.decode(tallies)  # an infinite sum is written as null, which would block every later row
     await transaction.insert_clean(
         "ai_tallies",
         ("revision", "variants", "recent"),
-        [(revision, as_json(ledger.tallies), as_json(dict(recent)))],
+        [(revision, tallies, as_json(dict(recent)))],
         "ON CONFLICT (revision) DO UPDATE SET variants = excluded.variants, recent = excluded.recent",
     )
     await transaction.insert_clean(

@@ -20,6 +20,8 @@ _BEGIN = f"""BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL idle_in_transaction_session_timeout = '{_STATEMENT_SECONDS}s';
     SET LOCAL lock_timeout = '{WRITE_PATIENCE}s';
     SELECT pg_advisory_xact_lock(hashtext('abgate ' || current_schema()))"""
+# That time-out does not cover a host that vanishes in the middle of a statement.
+_KEEP_ALIVE = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3"
 _ROWS_FAULT = (
     asyncpg.DataError,
     asyncpg.IntegrityConstraintViolationError,
@@ -58,8 +60,9 @@ class _Connection(Transaction):
 class Postgres(Database):
     """A connection that fails in any way is dropped: asking it to roll back could hang as well."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, *, patient: bool = False) -> None:
         self._address = address
+        self._statement_seconds = None if patient else _STATEMENT_SECONDS
         self._idle: list[_Connection] = []
         self._readers = asyncio.Semaphore(4)
         self._turn = asyncio.Semaphore(1)
@@ -92,25 +95,32 @@ class Postgres(Database):
             with _as_store_errors():
                 async with asyncio.timeout(WRITE_PATIENCE + 1):
                     has_turn = await turn.acquire()
-                    borrowed = await self._connection()
+                    if not (borrowed := self._take_idle()):
+                        borrowed = await self._connect()
+                        await borrowed.connection.execute(_KEEP_ALIVE)
                     if begin:
                         await borrowed.connection.execute(begin)
             yield borrowed
             self._idle.append(borrowed)
-        except BaseException:
+        except BaseException as error:
             if borrowed:
                 borrowed.connection.terminate()
+                if isinstance(error.__cause__, OSError):  # each idle one would take as long to find out
+                    await self.close()
             raise
         finally:
             if has_turn:
                 turn.release()
 
-    async def _connection(self) -> _Connection:
+    def _take_idle(self) -> _Connection | None:
         while self._idle:
             if not (idle := self._idle.pop()).connection.is_closed():
                 return idle
+        return None
+
+    async def _connect(self) -> _Connection:
         try:
-            return _Connection(await asyncpg.connect(self._address, command_timeout=_STATEMENT_SECONDS))
+            return _Connection(await asyncpg.connect(self._address, command_timeout=self._statement_seconds))
         except ValueError:  # its message may repeat the password
             raise StoreError("the store's address is not a valid postgresql:// URL") from None
 

@@ -14,14 +14,16 @@ async def prune(database: Database, retention_days: float | None) -> None:
     if retention_days:
         # Rows are in the order of their writing, so the old ones are found without an index on their time.
         for table in ("ai_experiment_assignments", "ai_online_scores"):
-            oldest = f"WHERE id < (SELECT min(id) FROM {table}) + {_BATCH} AND created_at < $1"
+            oldest = f"WHERE id IN (SELECT id FROM {table} ORDER BY id LIMIT {_BATCH}) AND created_at < $1"
             await _delete(database, table, oldest, time() - retention_days * DAY)
 
 
 async def _delete(database: Database, table: str, where: str, before: float) -> None:
-    while expired := await database.fetch(f"SELECT id FROM {table} {where} LIMIT {_BATCH}", before):
-        ids = [row[0] for row in expired]
+    expired = f"SELECT id FROM {table} {where} LIMIT {_BATCH}"
+    while await database.fetch(expired, before):
         async with database.write() as transaction:
+            # Look again: another process may have deleted them, and SQLite gives their ids to new rows.
+            ids = [row[0] for row in await transaction.fetch(expired, before)]
             if table == "ai_experiment_assignments":
                 await _forget_units(transaction, ids)
             await transaction.fetch_among(f"DELETE FROM {table} WHERE id IN ({{among}})", ids)
@@ -34,6 +36,8 @@ async def _forget_units(transaction: Transaction, assignments: list[int]) -> Non
         """DELETE FROM ai_units WHERE (revision, unit) IN (
                SELECT revision, unit FROM ai_experiment_assignments a
                WHERE id IN ({among}) AND keyed_by IN ('request_id', 'generated_id')
-               AND NOT EXISTS (SELECT 1 FROM ai_ratings WHERE request_id = a.request_id))""",
+               AND NOT EXISTS (SELECT 1 FROM ai_ratings WHERE request_id = a.request_id)
+               AND NOT EXISTS (SELECT 1 FROM ai_experiment_assignments
+                               WHERE request_id = a.request_id AND id > a.id AND revision = a.revision))""",
         assignments,
     )

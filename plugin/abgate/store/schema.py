@@ -17,12 +17,19 @@ _MIGRATION_PATIENCE = 60  # seconds to wait for another process that is migratin
 
 
 @asynccontextmanager
-async def open_database(store: str, migrations: tuple[Path, ...] = MIGRATIONS) -> AsyncIterator[Database]:
-    """`store` is a path or a postgresql:// address. A database from a newer abgate is refused untouched."""
-    database = await _connect(store)
+async def open_database(
+    store: str, migrations: tuple[Path, ...] = MIGRATIONS, *, create: bool = True, patient: bool = False
+) -> AsyncIterator[Database]:
+    """`store` is a path or a postgresql:// address. A database from a newer abgate is refused untouched.
+
+    A `patient` one lets a statement take as long as it needs.
+    """
+    database = await _connect(store, patient)
     try:
         try:
             version = await _version(database, len(migrations))
+            if not (version or create):
+                raise StoreError("this is not an abgate store")
             await database.prepare()
             if version < len(migrations):
                 await _migrate(database, migrations)
@@ -33,7 +40,7 @@ async def open_database(store: str, migrations: tuple[Path, ...] = MIGRATIONS) -
         await database.close()
 
 
-async def _connect(store: str) -> Database:
+async def _connect(store: str, patient: bool) -> Database:
     if not is_postgres(store):
         from abgate.store.sqlite import Sqlite
 
@@ -42,7 +49,7 @@ async def _connect(store: str) -> Database:
         from abgate.store.postgres import Postgres
     except ImportError:
         raise InputError("a PostgreSQL store needs the extra `postgres`: pip install asyncpg") from None
-    return Postgres(store)
+    return Postgres(store, patient=patient)
 
 
 async def _version(reader: Reader, newest: int) -> int:

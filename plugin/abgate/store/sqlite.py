@@ -17,6 +17,12 @@ from abgate.store.database import WRITE_PATIENCE, Database, Row, Transaction, st
 
 _MACROS = {"{id}": "INTEGER PRIMARY KEY", "{now}": "((julianday('now') - 2440587.5) * 86400)"}
 _ROWS_A_STATEMENT = (256, 32, 4, 1)
+_SETTINGS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "secure_delete = ON",  # FAST would leave the text of an expired capture in the free pages
+    f"journal_size_limit = {64 << 20}",  # or the log stays as large as a long backup once made it
+)
 
 
 class _Connection(Transaction):
@@ -90,7 +96,7 @@ class Sqlite(Database):
         return await self._reader.has_table(name)
 
     async def prepare(self) -> None:
-        for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = FAST"):
+        for setting in _SETTINGS:
             await self._writer.run_when_free(f"PRAGMA {setting}", monotonic() + 5 * WRITE_PATIENCE)
 
     @asynccontextmanager

@@ -32,9 +32,11 @@ class Writer:
         self.on_drop: Callable[[int], None] = lambda rows: None
         self._database = database
         self._queue: deque[Record] = deque()
-        self._bulk = 0  # what large records count for, beyond one row each
+        self._bulks: dict[int, int] = {}  # by id, what each large record counts for beyond one row
+        self._bulk = 0
         self._batch: list[Record] = []
         self._batch_number = 0
+        self._settled = 0  # how many records have been written or refused
         self._batch_size = _LARGEST_BATCH
         self._wake = asyncio.Event()
         self._flushed = asyncio.Event()
@@ -48,7 +50,9 @@ class Writer:
         """Never waits. A record that finds the queue full is dropped, and counted."""
         if len(self._queue) + len(self._batch) + self._bulk < self.limit:
             self._queue.append(record)
-            self._bulk += bulk
+            if bulk:
+                self._bulks[id(record)] = bulk
+                self._bulk += bulk
         else:
             self.on_drop(1)
 
@@ -90,8 +94,9 @@ class Writer:
 
     async def _write_what_is_queued(self) -> bool:
         try:
+            done = self._settled + self.depth  # what is queued meanwhile waits, or feedback would starve
             has_feedback = await self._write_batch()
-            while len(self._queue) >= self._batch_size:
+            while self._settled < done:
                 has_feedback = await self._write_batch()
             if has_feedback:
                 async with self._database.write() as transaction:
@@ -101,8 +106,8 @@ class Writer:
             if self._healthy:
                 log.warning("Rows wait in memory, because %s", error)
             self._healthy = False
-        except Exception:
-            self._narrow_down()
+        except Exception as error:
+            self._narrow_down(error)
         else:
             if not self._healthy:
                 log.warning("The store is back")
@@ -120,20 +125,25 @@ class Writer:
                 await write_records(transaction, self._batch)
                 await processes.mark_batch(transaction, self.process, self._batch_number)
             has_feedback = await feedback.any_new(transaction)
-        self._batch = []
+        self._settle()
         self._batch_size = min(2 * self._batch_size, _LARGEST_BATCH)
-        if not self._queue:
-            self._bulk = 0
         return has_feedback
 
-    def _narrow_down(self) -> None:
+    def _settle(self) -> None:
+        if self._bulks:
+            self._bulk -= sum(self._bulks.pop(id(record), 0) for record in self._batch)
+        self._settled += len(self._batch)
+        self._batch = []
+
+    def _narrow_down(self, error: Exception) -> None:
         """The store refused something. Halve the batch until the record at fault is alone, and drop it."""
+        if self._batch:
+            self._wake.set()
         if len(self._batch) > 1:
             self._batch_size = len(self._batch) // 2
             self._queue.extendleft(reversed(self._batch))
+            self._batch = []
         else:
-            log.exception("The store refused a record")
+            log.error("The store refused a record: %s", type(error).__name__)  # its message may quote a user
             self.on_drop(len(self._batch))
-        if self._batch:
-            self._wake.set()
-        self._batch = []
+            self._settle()
