@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import signal
 import socket
 import sys
 from contextlib import suppress
@@ -26,10 +27,14 @@ def run(args: argparse.Namespace) -> int:
     workers = settings.workers if args.workers is None else args.workers
     if not 1 <= workers <= 256:
         raise InputError("--workers must be from 1 to 256")
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a reload that comes too early must not end it
+    elif workers > 1:
+        raise InputError("several workers need Linux or macOS; leave out --workers")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("abgate").setLevel(logging.INFO)
     _allow_many_connections()
-    listener = _listen(args.listen or settings.listen)
+    listener = listen(args.listen or settings.listen)
     if workers > 1:
         from abgate.serve.supervisor import Supervisor
 
@@ -42,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     return DONE
 
 
-def _listen(text: str) -> socket.socket:
+def listen(text: str) -> socket.socket:
     try:
         host, port = listen_address(text)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -52,6 +57,11 @@ def _listen(text: str) -> socket.socket:
     except OSError as error:
         cause = str(error.strerror).partition(" (while")[0]
         raise InputError(f"cannot listen on {text}: {cause}; choose another address with --listen") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def _allow_many_connections() -> None:
@@ -66,8 +76,7 @@ def _allow_many_connections() -> None:
 def _announce(config: Config, listener: socket.socket) -> None:
     from abgate.admin.auth import configured_token, token_file
 
-    host, port = listener.getsockname()[:2]
-    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    url = url_of(listener)
     lines = [f"abgate is serving on {url}", *keyless_providers(config.settings.ai)]
     if config.settings.ai.experiments is not None:
         lines.append(f"The dashboard is at {url}/experiments/ui")

@@ -13,7 +13,7 @@ from abgate.config.load import Config
 from abgate.control.change import Change
 from abgate.errors import InputError, StoreError
 from abgate.store import processes
-from abgate.store.database import Database
+from abgate.store.database import Database, Reader
 from abgate.store.feedback import Inbox
 from abgate.store.schema import open_database
 from abgate.store.state import Event, State, read_generation, read_state, write_state
@@ -72,16 +72,19 @@ class Control:
             await stack.enter_async_context(self.models)
             self.writer = Writer(self.database, experiments.queue_size)
             self.inbox = Inbox(self.database)
-            await self._catch_up()
+            await self._catch_up(self.database)
             writing = asyncio.create_task(self.writer.run())
             stack.push_async_callback(self.writer.part)
             stack.push_async_callback(_stop, {writing})
             stack.push_async_callback(_stop, self._tasks)
-            await self.writer.flush(patience=5)  # from now on, others know of this process
             if self._serving:
-                async with self.change("config") as change:
+                async with self._committing("config") as change:  # no wait for a predecessor that was killed
                     await change.adopt(self.config)
+                    # From now on, others wait for this process to take up their changes.
+                    await processes.beat(change.transaction, self.writer.process, self._generation)
                 self.spawn(self._follow())
+            else:
+                await self.writer.flush(patience=5)  # its first heartbeat
             self._stack = stack.pop_all()
         return self
 
@@ -98,44 +101,54 @@ class Control:
     @asynccontextmanager
     async def change(self, actor: str) -> AsyncIterator[Change]:
         """Change the state, as it is in the store now. Ends once the live processes serve the result."""
-        await self._catch_up()
+        async with self._committing(actor) as change:
+            yield change
+        with suppress(StoreError):  # the change is committed, whatever happens now
+            await self._wait_for_others(self._generation)  # even with no event: another may just have made it
+
+    @asynccontextmanager
+    async def _committing(self, actor: str) -> AsyncIterator[Change]:
         async with self.database.write() as transaction:
+            await self._catch_up(transaction)  # under the lock, so that no reload can come between
             generation, state = await read_state(transaction)
-            has_latest_config = state.reloads == self.reloads
             change = Change(transaction, actor, self.config, state)
             yield change
             if change.events:
                 generation += 1
                 await write_state(transaction, generation, state, change.events)
-        if has_latest_config and generation > self._generation:
+        if generation > self._generation:
             self._install(generation, change.snapshot)
         for event in change.events:
             log.log(logging.WARNING if event.actor == "guardrail" else logging.INFO, "%s", event)
             for listener in self.on_event:
                 listener(event)
-        with suppress(StoreError):  # the change is committed, whatever happens now
-            await self._catch_up()
-            if change.events:
-                await self._wait_for_others(generation)
 
     async def reload(self, actor: str = "admin") -> None:
         """Have every process read its config again. Raises InputError, and changes nothing, if it is bad."""
+        reloads = self.reloads
         config = await asyncio.to_thread(self.config.reread)
         async with self.change(actor) as change:
+            if self.reloads != reloads:  # another reload overtook this one, perhaps with a newer file
+                config = await asyncio.to_thread(self.config.reread)
             await change.reload(config, "The config was read again.")
 
     async def _follow(self) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            with suppress(StoreError):  # traffic goes on with the last known state
-                await self._catch_up()
+            try:
+                await self._catch_up(self.database)
+            except StoreError:
+                pass  # traffic goes on with the last known state
+            except Exception:
+                log.exception("A change could not be taken up")
+                await asyncio.sleep(_WAIT_FOR_LIVE)
 
-    async def _catch_up(self) -> None:
-        if await read_generation(self.database) == self._generation:
+    async def _catch_up(self, reader: Reader) -> None:
+        if await read_generation(reader) == self._generation:
             return
         async with self._catching_up:
             known = self._generation
-            generation, state = await read_state(self.database)
+            generation, state = await read_state(reader)
             config = self.config
             if self._serving and self.reloads not in (None, state.reloads):
                 try:

@@ -14,10 +14,16 @@ from secrets import token_hex
 from tempfile import TemporaryDirectory
 from time import monotonic, sleep
 
+from prometheus_client import CollectorRegistry, values
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
+
 from abgate.config.load import Config
 from abgate.errors import InputError, StoreError
+from abgate.serve.gateway import Gateway
+from abgate.serve.worker import serve
 
 _RESPAWN_SECONDS = 0.5  # so that a worker which cannot start does not spin
+_PARTING_SECONDS = 50  # beyond the grace period: for the last hooks, and for a store that is away
 
 log = logging.getLogger("abgate.serve")
 
@@ -40,41 +46,57 @@ class Supervisor:
         self._count = count
         self._identity = token_hex(8)
         self._workers: list[_Worker] = []
+        # Only the parent holds `_alive`, so the workers see `_lifeline` close however the parent ends.
+        self._lifeline, self._alive = multiprocessing.Pipe(duplex=False)
         self._stopping = False
         self._reload_due = False
 
     def run(self, on_ready: Callable[[], None]) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
+        grace = self._config.settings.gateway.shutdown_grace
         with TemporaryDirectory(prefix="abgate-metrics-") as folder:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder  # prometheus_client reads it when it is imported
+            _share_metrics(folder)
             try:
-                self._start_first_workers()
-                on_ready()
+                self._start_workers(1)  # it migrates the store, and learns how many reloads that has seen
+                self._start_workers(self._count)
+                if not self._stopping:
+                    on_ready()
                 while not self._stopping:
                     self._look_after_workers()
             finally:
                 self._listener.close()
-                self._stop_workers()
+                self._stop_workers(monotonic() + grace + _PARTING_SECONDS)
 
-    def _start_first_workers(self) -> None:
-        while len(self._workers) < self._count:
-            self._spawn()
+    def _start_workers(self, count: int) -> None:
+        self._fill_up(count)
         while not self._stopping and not all(worker.ready for worker in self._workers):
-            if failure := self._listen():
+            if (failure := self._listen()) and not self._stopping:
                 raise InputError(failure)
 
     def _look_after_workers(self) -> None:
-        if failure := self._listen():
+        if (failure := self._listen()) and not self._stopping:
             log.error("%s", failure)
-        while len(self._workers) < self._count and not self._stopping:
-            self._spawn()
-        ready = [worker for worker in self._workers if worker.ready]
-        if self._reload_due and ready:
-            self._reload_due = False
-            # With a store, one worker's reload reaches the others through it.
-            for worker in ready if self._config.settings.ai.experiments is None else ready[:1]:
-                os.kill(worker.process.pid or 0, signal.SIGHUP)
+        self._fill_up(self._count)
+        if self._reload_due:
+            self._reload()
+
+    def _reload(self) -> None:
+        """With a store, one worker's reload reaches the others through it. Without, each must be told."""
+        told = [worker for worker in self._workers if worker.ready]
+        has_store = self._config.settings.ai.experiments is not None
+        if len(told) < (1 if has_store else self._count):
+            return
+        self._reload_due = False
+        if not has_store:
+            try:
+                self._config = self._config.reread()
+            except InputError as error:
+                log.error("The old config keeps running: %s", error)
+                return
+        for worker in told[:1] if has_store else told:
+            assert worker.process.pid
+            os.kill(worker.process.pid, signal.SIGHUP)
 
     def _listen(self) -> str | None:
         """Take what the workers have to say. Returns why one has ended, if one has."""
@@ -90,13 +112,11 @@ class Supervisor:
                 return self._bury(worker, message)
             if message is None:
                 worker.ready = True
-            elif (message[1] or 0) >= (self._reloads or 0):  # a replacement must start from the newest config
+            elif message[1] >= (self._reloads or 0):  # a replacement must start from the newest config
                 self._config, self._reloads = replace(self._config, settings=message[0]), message[1]
         return None
 
     def _bury(self, worker: _Worker, cause: str) -> str:
-        from prometheus_client.multiprocess import mark_process_dead
-
         worker.process.join()
         worker.pipe.close()
         self._workers.remove(worker)
@@ -104,43 +124,57 @@ class Supervisor:
         sleep(max(0, worker.started + _RESPAWN_SECONDS - monotonic()))
         return cause
 
-    def _spawn(self) -> None:
-        ours, theirs = multiprocessing.Pipe()
-        process = multiprocessing.get_context("fork").Process(target=self._work, args=(theirs, ours))
-        process.start()
-        theirs.close()
-        self._workers.append(_Worker(process, ours, monotonic()))
+    def _fill_up(self, count: int) -> None:
+        while len(self._workers) < count and not self._stopping:
+            ours, theirs = multiprocessing.Pipe(duplex=False)
+            process = multiprocessing.get_context("fork").Process(target=self._work, args=(theirs, ours))
+            process.start()
+            theirs.close()
+            self._workers.append(_Worker(process, ours, monotonic()))
 
     def _work(self, pipe: Connection, parents_end: Connection) -> None:
-        """This runs in the worker. Its pipe is its lifeline, so only the parent may hold the other end."""
-        for inherited in (parents_end, *(worker.pipe for worker in self._workers)):
+        """This runs in the worker."""
+        for inherited in (self._alive, parents_end, *(worker.pipe for worker in self._workers)):
             inherited.close()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        from prometheus_client import CollectorRegistry
-        from prometheus_client.multiprocess import MultiProcessCollector
-
-        from abgate.serve.gateway import Gateway
-        from abgate.serve.worker import serve
+        known = None if self._reloads is None else self._config
 
         def tell(message: object) -> None:
             with suppress(OSError):
                 pipe.send(message)
 
+        def report(config: Config, reloads: int | None) -> None:
+            """A worker that could not read the newest config must not pass off its old one as that."""
+            nonlocal known
+            if config is not known and reloads is not None:
+                known = config
+                tell((config.settings, reloads))
+
         totals = CollectorRegistry()
         MultiProcessCollector(totals)  # type: ignore[no-untyped-call]
         try:
             gateway = Gateway(self._config, identity=self._identity, reloads=self._reloads, exposed=totals)
-            gateway.on_config = lambda config, reloads: tell((config.settings, reloads))
-            serve(gateway, self._listener, lambda: tell(None), pipe.fileno())
+            gateway.on_config = report
+            serve(gateway, self._listener, lambda: tell(None), self._lifeline.fileno())
         except (InputError, StoreError) as error:
             tell(str(error))
 
-    def _stop_workers(self) -> None:
+    def _stop_workers(self, deadline: float) -> None:
+        for end in (self._alive, *(worker.pipe for worker in self._workers)):
+            end.close()
         for worker in self._workers:
-            worker.pipe.close()
-        for worker in self._workers:
-            worker.process.join()
+            worker.process.join(max(0, deadline - monotonic()))
+            if worker.process.is_alive():
+                log.error("Worker %s did not stop, so it is killed", worker.process.pid)
+                worker.process.kill()
+                worker.process.join()
 
     def _on_signal(self, number: int, frame: object) -> None:
         self._reload_due |= number == signal.SIGHUP
         self._stopping |= number != signal.SIGHUP
+
+
+def _share_metrics(folder: str) -> None:
+    """prometheus_client chooses where values live when it is imported, so it has to choose again."""
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+    values.ValueClass = values.get_value_class()  # type: ignore[no-untyped-call]
