@@ -6,6 +6,7 @@ from typing import Any
 
 from abgate_hooks import rawjson
 from abgate_hooks.dialects import Dialect, Usage
+from abgate_hooks.dialects.base import error_frame
 from abgate_hooks.sse import Framer, frame_data, marked_frames
 
 _UNKNOWN = Usage()
@@ -80,13 +81,16 @@ class Answer:
         block = self._framer.whole_frames(chunk)
         return self._read_frames(block) if block else block
 
-    def read_end(self) -> bytes:
-        """The stream has ended. Returns a last frame that lacked its blank line, if it is of any use."""
-        rest = self._framer.rest() if self._framer else b""
-        if not rest:
-            return rest
-        forward = self._read_frames(rest + b"\n\n")
-        return forward[:-2] if self.finished else b""
+    def read_end(self, problem: str | None = None) -> bytes:
+        """The stream has ended, perhaps for a `problem`. Returns the last bytes for the caller."""
+        rest, told = self._framer.rest() if self._framer else b"", self.failed
+        last = self._read_frames(rest + b"\n\n") if rest else rest  # it may lack only its blank line
+        if self.failed:
+            return rest if told else last
+        if self.finished:
+            return last[:-2]
+        self.failed = True  # an SDK takes a quiet end for a whole answer
+        return error_frame(problem or "The provider's stream ended before the answer was complete.")
 
     def _read_frames(self, block: bytes) -> bytes:
         if self.first_token_at is None and self._dialect.first_token.search(block):

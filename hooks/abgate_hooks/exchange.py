@@ -107,24 +107,31 @@ class Exchange:
             fields = self.document.render(self.provider_model, joined=joined)
             if self.stream:
                 self.answer.hide_usage = self.dialect.ask_for_usage(fields)
+            return rawjson.encode(fields)
         except ValueError as error:
             raise malformed(error) from None
-        return rawjson.encode(fields)
 
     async def relay(
-        self, upstream: ClientResponse, *, timeout: float = 600, secret: str | None = None
+        self,
+        upstream: ClientResponse,
+        *,
+        timeout: float = 600,
+        secret: str | None = None,
+        same_site: bool = False,
     ) -> web.StreamResponse:
         """Pass the provider's answer to the caller; a stream as it arrives.
 
         `timeout` bounds the wait for a whole answer, or for a stream's next frame.
-        `secret` is blanked if an error repeats it.
+        `secret` is blanked if an error repeats it. Cookies and redirects pass only with `same_site`,
+        which is for a gateway that the caller's own credentials are meant for.
         """
-        return await relay(self, upstream, timeout, secret)
+        return await relay(self, upstream, timeout, secret, same_site)
 
     def observe(self, data: bytes, *, status: int = 200) -> bytes:
         """For a host that answers in its own way: show the whole answer, or each chunk of a stream.
 
-        Returns the bytes to send on. After a stream's last chunk, call it once more with `b""`.
+        Returns the bytes to send on. After a stream's last chunk, call it once more with `b""`:
+        for a stream that is not whole, that gives an error frame.
         """
         self.status = status
         if status >= 300:

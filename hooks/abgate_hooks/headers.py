@@ -1,9 +1,12 @@
 """Which headers cross the gateway."""
 
+import re
+
 from aiohttp import hdrs
 from multidict import CIMultiDict, CIMultiDictProxy, istr
 
 REQUEST_ID = istr("x-request-id")
+_CONTROL_CHARACTER = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 
 # These describe one connection, or a body as it was before aiohttp decompressed it.
 _ONE_HOP = frozenset(
@@ -36,6 +39,12 @@ def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
             for name in named.split(","):
                 kept.popall(name.strip(), None)
     return kept
+
+
+def can_be_sent(headers: CIMultiDict[str]) -> bool:
+    """aiohttp's client takes control characters in a header, which its server then refuses to write."""
+    values = "".join(headers.values())
+    return values.isprintable() or not _CONTROL_CHARACTER.search(values)
 
 
 def presented_key(headers: CIMultiDictProxy[str]) -> str:

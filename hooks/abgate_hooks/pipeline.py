@@ -34,7 +34,7 @@ class Pipeline:
         return hook
 
     def post_response(self, hook: H) -> H:
-        """Run `hook` exactly once, however the request ends. It can neither delay nor break the answer."""
+        """Run `hook` exactly once, however the request ends. One that raises cannot break the answer."""
         self._post_response.append(hook)
         return hook
 

@@ -1,10 +1,14 @@
 """JSON that is opened only as far as needed, so that all else is forwarded byte for byte.
 
-msgspec refuses half an emoji (a lone surrogate), which JavaScript sends when it cuts a string.
-The standard library takes over for such text. Every function raises ValueError on what is not JSON.
+msgspec refuses half an emoji (a lone surrogate), which JavaScript sends when it cuts a string,
+and a byte-order mark. The standard library takes over for such text, and only for that, since it is slow.
+Every function raises ValueError on what is not JSON.
 """
 
 import json
+import re
+from codecs import BOM_UTF8
+from math import isfinite
 from typing import Any
 
 import msgspec
@@ -18,22 +22,24 @@ _decode_objects = msgspec.json.Decoder(list[Fields]).decode
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _REFUSED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_TOO_DEEP = "it is nested too deeply"
 
 
 def fields(source: Source) -> Fields:
     """An object's members, each still encoded."""
     try:
         return _decode_fields(source)
-    except _REFUSED:
-        return _as_fields(_decode_leniently(source))
+    except _REFUSED as refusal:
+        return _as_fields(_second_opinion(source, refusal))
 
 
 def objects(source: Source) -> list[Fields]:
     """The members of each object in an array."""
     try:
         return _decode_objects(source)
-    except _REFUSED:
-        items = _decode_leniently(source)
+    except _REFUSED as refusal:
+        items = _second_opinion(source, refusal)
     if not isinstance(items, list):
         raise ValueError("expected an array")
     return [_as_fields(item) for item in items]
@@ -44,15 +50,15 @@ def value(source: Source | None) -> Any:
         return None
     try:
         return _decode(source)
-    except _REFUSED:
-        return _decode_leniently(source)
+    except _REFUSED as refusal:
+        return _second_opinion(source, refusal)
 
 
 def encode(data: object) -> bytes:
     try:
         return _encode(data)
-    except UnicodeEncodeError:
-        return json.dumps(data, default=_decode_leniently).encode()
+    except (UnicodeEncodeError, RecursionError):
+        return _encode_leniently(data)
 
 
 def raw(data: object) -> Raw:
@@ -70,12 +76,29 @@ def _as_fields(data: object) -> Fields:
     return {name: raw(member) for name, member in data.items()}
 
 
+def _second_opinion(source: Source, refusal: Exception) -> Any:
+    text = bytes(source)
+    if text.startswith(BOM_UTF8) or _SURROGATE.search(text):
+        return _decode_leniently(text)
+    raise ValueError(_TOO_DEEP if isinstance(refusal, RecursionError) else str(refusal)) from None
+
+
 def _decode_leniently(source: Source) -> Any:
     try:
-        return json.loads(bytes(source), parse_constant=_refuse_constant)
+        return json.loads(bytes(source), parse_float=_finite, parse_constant=_finite)
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise ValueError(_TOO_DEEP) from None
 
 
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a JSON value")
+def _encode_leniently(data: object) -> bytes:
+    try:
+        return json.dumps(data, default=_decode_leniently).encode()
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+
+
+def _finite(text: str) -> float:
+    """What is not finite would be written back as null."""
+    if not isfinite(number := float(text)):
+        raise ValueError(f"{text[:40]} is not a finite number")
+    return number

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING
 
 from aiohttp import ClientError, ClientResponse, hdrs, web
 from aiohttp.http import HttpProcessingError
-from multidict import CIMultiDict
+from multidict import CIMultiDict, istr
 
-from abgate_hooks.dialects.base import error_frame
-from abgate_hooks.headers import end_to_end
-from abgate_hooks.limits import MAX_BODY
+from abgate_hooks.headers import can_be_sent, end_to_end
+from abgate_hooks.limits import TooLarge, read_all
 from abgate_hooks.rejection import Rejection
 from abgate_hooks.watchdog import Deadline
 
@@ -18,31 +17,30 @@ if TYPE_CHECKING:
 
 BROKEN = (ClientError, HttpProcessingError, ValueError)  # how reading from a provider fails
 _SOCKET_BUFFER = 1 << 16  # up to this size, a write never waits for the caller
+# A caller would take these to be about the gateway's own address.
+_ABOUT_ITS_SITE = (hdrs.SET_COOKIE, istr("alt-svc"), istr("strict-transport-security"))
 
 
 async def relay(
-    exchange: "Exchange", upstream: ClientResponse, timeout: float, secret: str | None
+    exchange: "Exchange", upstream: ClientResponse, timeout: float, secret: str | None, same_site: bool
 ) -> web.StreamResponse:
     headers = end_to_end(upstream.headers)
-    headers.popall(hdrs.SET_COOKIE, None)  # it belongs to the gateway's session with the provider
+    if not same_site:
+        for name in _ABOUT_ITS_SITE:
+            headers.popall(name, None)
     headers.update(exchange.headers)
     exchange.status = upstream.status
     try:
+        if not can_be_sent(headers):
+            raise Rejection(502, "The provider's answer has a malformed header.", code="provider_error")
+        if 300 <= upstream.status < 400 and not same_site:  # an SDK would follow it, with the caller's key
+            message = f"The provider answered with a redirect ({upstream.status}). Check its base_url."
+            raise Rejection(502, message, code="provider_redirect", headers={"x-should-retry": "false"})
         if upstream.status == 200 and headers.get(hdrs.CONTENT_TYPE, "").startswith("text/event-stream"):
-            return await _relay_stream(exchange, upstream, headers, timeout)
+            return await _relay_stream(exchange, upstream, headers, timeout, secret)
         return await _relay_whole(exchange, upstream, headers, timeout, secret)
     finally:
         upstream.release()  # with the answer unread, this drops the connection and so the provider's work
-
-
-async def read_whole(upstream: ClientResponse) -> bytes:
-    pieces, size = [], 0
-    while piece := await upstream.content.readany():
-        pieces.append(piece)
-        size += len(piece)
-        if size > MAX_BODY:
-            raise ValueError(f"it is over {MAX_BODY >> 20} MiB")
-    return b"".join(pieces)
 
 
 def blank(secret: str | None, body: bytes) -> bytes:
@@ -63,18 +61,18 @@ async def _relay_whole(
             body = upstream.content.read_nowait()
         else:
             with Deadline(limits.watchdog, timeout):
-                body = await read_whole(upstream)
+                body = await read_all(upstream.content)
     except TimeoutError:
         message = f"The provider did not finish its answer within {timeout:g} s."
         raise Rejection(504, message, code="provider_timeout") from None
     except BROKEN as error:
         raise Rejection(502, _broke_off(error), code="provider_error") from None
-    if upstream.status >= 300:
-        body = blank(secret, body)
-    else:
+    if upstream.status < 300:
         exchange.answer.read_whole(body)
         if not exchange.answer.finished:
             raise Rejection(502, "The provider's answer is not a JSON object.", code="provider_error")
+    if upstream.status >= 300 or exchange.answer.failed:
+        body = blank(secret, body)
     response = web.Response(status=upstream.status, headers=headers, body=body)
     if len(body) > _SOCKET_BUFFER:
         try:
@@ -87,13 +85,17 @@ async def _relay_whole(
 
 
 async def _relay_stream(
-    exchange: "Exchange", upstream: ClientResponse, headers: CIMultiDict[str], timeout: float
+    exchange: "Exchange",
+    upstream: ClientResponse,
+    headers: CIMultiDict[str],
+    timeout: float,
+    secret: str | None,
 ) -> web.StreamResponse:
     headers["x-accel-buffering"] = "no"  # or an nginx in front would hold the frames back
     response = web.StreamResponse(headers=headers)
     answer, patience = exchange.answer, exchange.limits.caller_timeout
     read, read_chunk, write = upstream.content.readany, answer.read_chunk, response.write
-    problem = "The provider's stream ended before the answer was complete."
+    problem = None
     writing = True  # whose fault a failure is: a write to a closed socket raises a ClientError too
     try:
         await response.prepare(exchange.request)
@@ -102,16 +104,14 @@ async def _relay_stream(
             while chunk := await read():
                 if frames := read_chunk(chunk):
                     writing, deadline.at = True, monotonic() + patience
-                    await write(frames)
+                    await write(blank(secret, frames) if answer.failed else frames)
                     writing, deadline.at = False, monotonic() + timeout
     except TimeoutError:
         problem = f"The provider sent no frame for {timeout:g} s."
     except (*BROKEN, ConnectionError) as error:
         problem = _broke_off(error)
     if not writing:
-        ending = answer.read_end()
-        if not answer.finished and not answer.failed:  # an SDK takes a quiet end for a whole answer
-            answer.failed, ending = True, error_frame(problem)
+        ending = blank(secret, answer.read_end(problem))
         try:
             with Deadline(exchange.limits.watchdog, patience):
                 await response.write_eof(ending)
@@ -123,8 +123,9 @@ async def _relay_stream(
 
 
 def _broke_off(error: Exception) -> str:
-    cause = str(error) if type(error) is ValueError else type(error).__name__
-    return f"The provider's answer broke off: {cause}."
+    if isinstance(error, TooLarge):
+        return f"The provider's answer, or one frame of it, {error}."
+    return f"The provider's answer broke off: {type(error).__name__}."
 
 
 def _hang_up(exchange: "Exchange") -> None:

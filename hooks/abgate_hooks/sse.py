@@ -1,8 +1,7 @@
 """Server-sent events, handled in bulk: most frames are relayed without being looked at one by one."""
 
 from abgate_hooks import rawjson
-
-MAX_FRAME = 64 << 20
+from abgate_hooks.limits import MAX_BODY, TooLarge
 
 
 class Framer:
@@ -21,8 +20,8 @@ class Framer:
         partial += chunk
         last = _plain_breaks(bytes(partial[unseen:])).rfind(b"\n\n")
         if last < 0:
-            if len(partial) > MAX_FRAME:
-                raise ValueError(f"a frame is over {MAX_FRAME >> 20} MiB")
+            if len(partial) > MAX_BODY:
+                raise TooLarge(MAX_BODY)
             return b""
         block = bytes(partial[: unseen + last + 2])
         del partial[: len(block)]

@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
+from email.utils import mktime_tz, parsedate_tz
+from math import isfinite
 from random import random
 from time import time
 
@@ -15,9 +16,10 @@ from abgate.errors import suggest
 from abgate.pricing import cost_of
 from abgate_hooks import Answer, Dialect, Document, Rejection, Usage, rawjson
 from abgate_hooks.dialects import CHAT
+from abgate_hooks.limits import read_all
 from abgate_hooks.proxy.client import ProviderClient
 from abgate_hooks.proxy.routes import Target
-from abgate_hooks.relay import BROKEN, blank, read_whole
+from abgate_hooks.relay import BROKEN, blank
 from abgate_hooks.watchdog import Deadline
 
 
@@ -84,7 +86,11 @@ class ModelClient:
         model = (declared and declared.provider_model) or call.body.get("model", alias)
         if isinstance(answer, str):
             return Answered(answer, Usage(), model)
-        return _read(document.dialect, rawjson.encode(answer), model)
+        try:
+            body = rawjson.encode(answer)
+        except TypeError:
+            raise ModelError(f"call_model must return a dict or a str, not {type(answer).__name__}") from None
+        return _read(document.dialect, body, model)
 
     async def _directly(
         self, alias: str, written_in: Callable[[Dialect], Document], headers: Mapping[str, str]
@@ -109,28 +115,27 @@ class ModelClient:
         target, upstream = await providers.first_answer(chain, post)
         try:
             with Deadline(providers.watchdog, target.provider.timeout):
-                body = await read_whole(upstream)
+                body = await read_all(upstream.content)
         except (*BROKEN, TimeoutError) as error:
             raise ModelError(f"the provider's answer broke off ({type(error).__name__})") from None
         finally:
             upstream.release()
         if upstream.status >= 300:
-            raise _refusal(
-                upstream.status, _complaint(blank(target.provider.api_key, body)), upstream.headers
-            )
-        return _read(dialect, body, target.model)
+            raise _refusal(upstream.status, _complaint(body, target.provider.api_key), upstream.headers)
+        return _read(dialect, body, target.model, target.provider.api_key)
 
 
-def _read(dialect: Dialect, body: bytes, model: str) -> Answered:
+def _read(dialect: Dialect, body: bytes, model: str, secret: str | None = None) -> Answered:
     answer = Answer(dialect)
     answer.keep = True
     answer.read_whole(body)
     if (text := answer.text) is None:
-        raise ModelError(f"the provider's answer holds no message: {_complaint(body)}")
+        raise ModelError(f"the provider's answer holds no message: {_complaint(body, secret)}")
     return Answered(text, answer.usage, model)
 
 
-def _complaint(body: bytes) -> str:
+def _complaint(body: bytes, secret: str | None) -> str:
+    body = blank(secret, body)
     with suppress(ValueError):
         match rawjson.value(body):
             case (
@@ -147,10 +152,11 @@ def _refusal(status: int, message: str, headers: Mapping[str, str]) -> ModelErro
 def _retry_after(headers: Mapping[str, str]) -> float | None:
     """In seconds. `retry-after-ms` outranks `Retry-After`, which is seconds or a date."""
     given = headers.get("Retry-After", "")
-    with suppress(ValueError):
-        return max(0.0, float(headers.get("retry-after-ms", "")) / 1000)
-    with suppress(ValueError):
-        return max(0.0, float(given))
-    with suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(given).timestamp() - time())
+    for text, per_second in ((headers.get("retry-after-ms", ""), 1000), (given, 1)):
+        with suppress(ValueError):
+            if isfinite(wait := float(text)):
+                return max(0.0, wait / per_second)
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(given):  # one without a zone is in GMT
+            return max(0.0, mktime_tz(date) - time())
     return None

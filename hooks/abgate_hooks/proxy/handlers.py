@@ -9,6 +9,7 @@ from aiohttp.typedefs import Handler
 from abgate_hooks import rawjson
 from abgate_hooks.dialects import CHAT, DIALECTS, MESSAGES, Dialect
 from abgate_hooks.exchange import Exchange
+from abgate_hooks.limits import read_all
 from abgate_hooks.pipeline import Pipeline
 from abgate_hooks.proxy.access import Access
 from abgate_hooks.proxy.client import VIA, ProviderClient
@@ -16,7 +17,8 @@ from abgate_hooks.proxy.forward import forward
 from abgate_hooks.proxy.passthrough import copy_back, send_on
 from abgate_hooks.proxy.routes import Routes
 from abgate_hooks.rejection import Rejection
-from abgate_hooks.relay import BROKEN, read_whole
+from abgate_hooks.relay import BROKEN
+from abgate_hooks.watchdog import Deadline
 
 
 class Proxy:
@@ -50,7 +52,12 @@ class Proxy:
                 send = partial(forward, self._client, exchange, untouched)
                 target, upstream = await self._client.first_answer(chain, send)
                 provider = target.provider
-                return await exchange.relay(upstream, timeout=provider.timeout, secret=provider.api_key)
+                return await exchange.relay(
+                    upstream,
+                    timeout=provider.timeout,
+                    secret=provider.api_key,
+                    same_site=provider.kind.is_gateway,
+                )
 
         return serve
 
@@ -79,11 +86,12 @@ class Proxy:
         self._admit(request, _dialect_of_sdk(request))
         routes, limits, theirs = self.routes, self._pipeline.limits, []
         if routes.gateway:
-            with suppress(Rejection, *BROKEN, KeyError, TypeError):
+            with suppress(Rejection, *BROKEN, TimeoutError, KeyError, TypeError):
                 async with await send_on(self._client, routes.gateway, request, limits) as upstream:
                     if upstream.status != 200:
                         return await copy_back(upstream, routes.gateway, request, limits)
-                    listing = rawjson.value(await read_whole(upstream))
+                    with Deadline(limits.watchdog, routes.gateway.timeout):
+                        listing = rawjson.value(await read_all(upstream.content))
                     theirs = [model for model in listing["data"] if model["id"] not in routes.listed]
         listing = {"object": "list", "data": [*theirs, *map(_listed, routes.listed)], "has_more": False}
         return web.Response(body=rawjson.encode(listing), content_type="application/json")
