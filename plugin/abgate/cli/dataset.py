@@ -9,7 +9,7 @@ from abgate.cli import DONE, add_config_option, add_json_option
 from abgate.config.load import Config, load_for_reading
 from abgate.control.core import Control
 from abgate.errors import InputError
-from abgate.evals.captured import write_captured
+from abgate.evals.datasets import write_table
 from abgate.store.requests import CapturedCase, captured_cases
 
 
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     cases = asyncio.run(_read(load_for_reading(args.config), args.experiment, args.label))
-    write_captured(args.output, cases)
+    write_table(args.output, [_as_row(case) for case in cases])
     corrected = sum(case.expected is not None for case in cases)
     if args.json:
         print(json.dumps({"output": str(args.output), "cases": len(cases), "with_expected": corrected}))
@@ -44,3 +44,17 @@ async def _read(config: Config, experiment: str, label: str | None) -> list[Capt
             f"no captured request of {experiment!r} " + (f"has the label {label!r}" if label else "is stored")
         )
     return cases
+
+
+def _as_row(case: CapturedCase) -> dict[str, object]:
+    """The request's prompt variables become columns, from which an eval fills its prompt."""
+    is_lone_question = [turn["role"] for turn in case.input] == ["user"]
+    row = {
+        "id": case.request_id,
+        "input": case.input[0]["content"] if is_lone_question else case.input,
+        "expected": case.expected or "",
+        "live_answer": case.output,
+        "live_variant": case.variant,
+        "comment": case.comment or "",
+    }
+    return {**row, **{name: value for name, value in case.variables.items() if name not in row}}

@@ -1,17 +1,109 @@
 """From stored evidence to a verdict, and from a verdict to a promotion."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+from abgate.config.settings import AutoPromotion
 from abgate.control.core import Control
-from abgate.decide.promotion import Decision
-from abgate.traffic.plan import PlannedTest
+from abgate.control.evidence import confidence_of, live_evidence
+from abgate.control.jobs import eval_revision
+from abgate.decide.promotion import Decision, decide, deciding_run
+from abgate.decide.verdict import Outcomes, Verdict, verdict
+from abgate.errors import NotFoundError
+from abgate.store.database import Reader
+from abgate.store.runs import Finished, evals_run_on, finished_runs
+from abgate.traffic.plan import Plan, PlannedTest
+from abgate.traffic.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """The finished runs of one eval on a test's current revision, oldest first."""
+
+    revision: str
+    finished: list[Finished]
+
+    @property
+    def deciding(self) -> Outcomes | None:
+        first_hand = [run.outcomes for run in self.finished if not run.is_rescored]
+        place = deciding_run(first_hand)
+        return None if place is None else first_hand[place]
+
+
+async def offline_verdict(control: Control, name: str) -> Verdict:
+    """From the latest run of each eval, so that running one twice adds no evidence."""
+    by_eval = await _current_runs(control.database, control.plan, control.plan.test(name))
+    if not by_eval:
+        raise NotFoundError(f"no eval has a finished run on the current revision of {name!r}; run one")
+    latest = (runs.finished[-1].outcomes for runs in by_eval.values())
+    return verdict(reduce(add, latest), confidence_of(control.config), experiment=name)
 
 
 async def current_revisions(control: Control, test: PlannedTest) -> list[str]:
-    return [test.revision]
+    """Those of its live evidence and of its evals' runs."""
+    by_eval = await _current_runs(control.database, control.plan, test)
+    return [test.revision, *(runs.revision for runs in by_eval.values())]
 
 
 async def evaluate(control: Control, name: str) -> Decision:
-    raise NotImplementedError
+    """What the evidence would promote now. With no `auto_promotion` block, by that block's defaults."""
+    return await _decide(control.database, control.snapshot, name)
 
 
 async def promote_if_due(control: Control, name: str) -> Decision:
-    raise NotImplementedError
+    """The evidence is weighed outside the write lock, so it is weighed again if the state moved meanwhile."""
+    while True:
+        snapshot = control.snapshot
+        if promotion := snapshot.promotions.get(name):
+            return Decision(None, f"{promotion.variant} is promoted already.")
+        decision = await _decide(control.database, snapshot, name)
+        if decision.promote is None:
+            return decision
+        async with control.change("auto_promotion") as change:
+            if change.snapshot.state == snapshot.state:
+                change.promote(name, decision.promote, decision.reason)
+                return decision
+
+
+async def _decide(reader: Reader, snapshot: Snapshot, name: str) -> Decision:
+    test = snapshot.plan.test(name)
+    settings = snapshot.plan.config.experiments.auto_promotion or AutoPromotion()
+    by_eval = await _current_runs(reader, snapshot.plan, test)
+    if missing := [each for each in test.spec.evals if each not in by_eval]:
+        return Decision(None, f"The eval {missing[0]!r} needs a finished run on the current revision.")
+    if _is_rolled_back(snapshot, test, by_eval, settings):
+        return Decision(None, "This revision was rolled back, so it is not promoted automatically again.")
+    barred = {each.name: "has weight 0" for each in test.variants if not each.spec.weight}
+    barred |= {variant: "is paused" for experiment, variant in snapshot.pauses if experiment == name}
+    live = (await live_evidence(reader, snapshot, test)).verdict()
+    return decide(settings, offline=_offline(by_eval), live=live, barred=barred)
+
+
+def _offline(by_eval: Mapping[str, _Runs]) -> Outcomes | None:
+    """Where an eval has no run that may promote, its errors explain why nothing is."""
+    deciding = [runs.deciding for runs in by_eval.values()]
+    for runs, outcomes in zip(by_eval.values(), deciding, strict=True):
+        if outcomes is None:
+            return next((run.outcomes for run in reversed(runs.finished) if not run.is_rescored), None)
+    return reduce(add, filter(None, deciding)) if deciding else None
+
+
+def _is_rolled_back(
+    snapshot: Snapshot, test: PlannedTest, by_eval: Mapping[str, _Runs], settings: AutoPromotion
+) -> bool:
+    held = snapshot.state.rolled_back
+    offline_is_held = any(runs.revision in held for runs in by_eval.values())
+    return (settings.evidence != "live" and offline_is_held) or (
+        settings.evidence != "evals" and test.revision in held
+    )
+
+
+async def _current_runs(reader: Reader, plan: Plan, test: PlannedTest) -> dict[str, _Runs]:
+    by_eval = {}
+    for name in sorted(plan.config.experiments.evals.keys() & await evals_run_on(reader, test.name)):
+        revision = await eval_revision(plan, name, test.name)
+        if revision and (finished := await finished_runs(reader, test.name, name, revision)):
+            by_eval[name] = _Runs(revision, finished)
+    return by_eval

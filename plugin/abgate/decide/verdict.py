@@ -54,6 +54,7 @@ class Outcomes(Struct, frozen=True):
 class Verdict(Struct, frozen=True):
     """Rates and latencies are None when no case was scored for every variant."""
 
+    experiment: str
     winner: str | None
     pass_rates: list[tuple[str, float | None]]
     avg_latencies: list[tuple[str, float | None]]
@@ -123,7 +124,7 @@ def corrected_p_value(outcomes: Outcomes, ahead: Lead) -> float:
     return min(1.0, comparisons(outcomes) * paired_p_value(ahead.won, ahead.lost))
 
 
-def verdict(outcomes: Outcomes, confidence: float = DEFAULT_CONFIDENCE) -> Verdict:
+def verdict(outcomes: Outcomes, confidence: float = DEFAULT_CONFIDENCE, *, experiment: str = "") -> Verdict:
     names, scored = outcomes.variants, outcomes.scored
     best = podium(outcomes)
     p_value = corrected_p_value(outcomes, lead(outcomes, best.winner, best.rival)) if best else 1.0
@@ -136,6 +137,7 @@ def verdict(outcomes: Outcomes, confidence: float = DEFAULT_CONFIDENCE) -> Verdi
         chance = "is unlikely to be chance" if significant else "could be chance"
         reason = f"{describe_lead(outcomes, best.winner, best.rival)}; that {chance} (p = {p_value:.2g})."
     return Verdict(
+        experiment=experiment,
         winner=names[best.winner] if best else None,
         pass_rates=[(name, outcomes.passes(i) / scored if scored else None) for i, name in enumerate(names)],
         avg_latencies=[

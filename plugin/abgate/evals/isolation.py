@@ -8,7 +8,8 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
@@ -46,6 +47,14 @@ async def on_side_loop(function: Callable[[], Any]) -> Any:
 async def settled(returned: Any) -> Any:
     """What a call gave, whether the function was plain or async."""
     return await returned if inspect.isawaitable(returned) else returned
+
+
+def paced(items: Iterable[T]) -> Iterator[T]:
+    """For a long loop in a thread, which would otherwise make the event loop wait 5 ms at every step."""
+    for count, item in enumerate(items):
+        if count % 16 == 15:
+            time.sleep(0)
+        yield item
 
 
 def describe(error: BaseException) -> str:

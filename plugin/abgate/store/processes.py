@@ -3,10 +3,10 @@
 from abgate.store.database import Reader, Transaction
 
 HEARTBEAT_SECONDS = 1.0
-_SILENCE = 5  # seconds without a heartbeat, after which a process counts as dead
+SILENCE = 5  # seconds without a heartbeat, after which a process counts as dead
 
 # For use in other queries: `WHERE process IN (ALIVE)`.
-ALIVE = f"SELECT id FROM abgate_processes WHERE seen_at > {{now}} - {_SILENCE}"
+ALIVE = f"SELECT id FROM abgate_processes WHERE seen_at > {{now}} - {SILENCE}"
 
 
 async def beat(transaction: Transaction, process: str, generation: int | None) -> int:
@@ -35,7 +35,7 @@ async def leave(transaction: Transaction, process: str) -> None:
 async def behind(reader: Reader, generation: int, besides: str) -> list[bool]:
     """For each process seen lately that still serves an older generation, whether it is known to be alive."""
     rows = await reader.fetch(
-        f"""SELECT seen_at > {{now}} - {_SILENCE} FROM abgate_processes
+        f"""SELECT seen_at > {{now}} - {SILENCE} FROM abgate_processes
             WHERE generation < $1 AND id <> $2 AND seen_at > {{now}} - 600""",
         generation,
         besides,

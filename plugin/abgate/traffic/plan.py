@@ -77,6 +77,7 @@ class Plan:
             name: {score: self._online_score(rule) for score, rule in test.online_scores.items()}
             for name, test in config.experiments.ab_tests.items()
         }
+        self.eval_revisions: dict[object, str] = {}  # found by reading datasets, so only when asked for
         aliases = config.settings.ai.models.items()
         self.test_of = {name: self.tests[alias.ab_test] for name, alias in aliases if alias.ab_test}
         self.prompt_of = {name: self.prompts.resolve(alias.prompt) for name, alias in aliases if alias.prompt}

@@ -156,12 +156,21 @@ CREATE INDEX ai_checkpoints_by_revision ON ai_checkpoints (revision, measure, id
 CREATE TABLE ai_eval_runs (
     id {id},
     created_at DOUBLE PRECISION NOT NULL,
+    finished_at DOUBLE PRECISION,
     eval_name TEXT NOT NULL,
     experiment TEXT,
     revision TEXT NOT NULL,
     status TEXT NOT NULL,
-    process TEXT NOT NULL
+    process TEXT NOT NULL,
+    total BIGINT NOT NULL,
+    counts TEXT NOT NULL,  -- JSON: each variant's passes, failures and errors so far
+    recipe TEXT NOT NULL,  -- JSON: what was asked for, and the targets
+    outcomes TEXT,  -- JSON, once it has finished: all that a verdict needs
+    promotion TEXT,  -- JSON
+    error TEXT,
+    rescored_from BIGINT
 );
+CREATE INDEX ai_eval_runs_by_test ON ai_eval_runs (experiment, eval_name, revision);
 
 CREATE TABLE ai_eval_results (
     id {id},
@@ -171,11 +180,23 @@ CREATE TABLE ai_eval_results (
     model TEXT NOT NULL,
     variant TEXT,
     prompt_version TEXT,
+    target INTEGER NOT NULL,  -- the variant's place in the run
     case_index INTEGER NOT NULL,
+    case_id TEXT NOT NULL,
     input TEXT NOT NULL,
     expected TEXT,
     actual TEXT,
     passed INTEGER,  -- null on an error
+    unsteady INTEGER NOT NULL,
     scorer TEXT NOT NULL,
-    latency_ms DOUBLE PRECISION
+    error TEXT,
+    latency_ms DOUBLE PRECISION,
+    input_tokens BIGINT,
+    output_tokens BIGINT,
+    cost DOUBLE PRECISION,
+    scores TEXT NOT NULL,  -- JSON
+    cells TEXT NOT NULL,  -- JSON: the dataset's row
+    attempts TEXT NOT NULL,  -- JSON: the answer of each repeat
+    UNIQUE (run_id, case_index, target)
 );
+CREATE INDEX ai_eval_results_by_case ON ai_eval_results (run_id, case_id);

@@ -1,0 +1,128 @@
+"""`abgate run`."""
+
+import argparse
+import asyncio
+import signal
+import sys
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from abgate.cli import DONE, INCONCLUSIVE, INTERRUPTED, add_config_option
+from abgate.cli.compare import add_report_options, report
+from abgate.cli.run_request import add_request_options, config_for, request_of
+from abgate.control import runs
+from abgate.control.core import Control
+from abgate.control.evidence import confidence_of
+from abgate.control.execution import Execution
+from abgate.decide.verdict import Verdict, describe_errors, too_many_errors, verdict
+from abgate.errors import InputError
+from abgate.evals.alignment import align
+from abgate.evals.gates import min_pass_rate
+from abgate.evals.result_sheet import keep_earlier, results_path
+from abgate.evals.sheets import sheet_text
+from abgate.evals.sources import file_source
+from abgate.evals.summary import summarize
+from abgate.files import write_atomically
+from abgate.reports.progress import show_progress
+from abgate.reports.terminal import printable
+from abgate.store.runs import Run, RunRequest, read_outcomes, read_recipe
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_option(parser)
+    add_request_options(parser)
+    again = parser.add_mutually_exclusive_group()
+    again.add_argument("--resume", metavar="RUN", type=int, help="do only what that run missed or erred on")
+    again.add_argument("--rescore", metavar="RUN", type=int, help="score that run's stored answers again")
+    parser.add_argument("--promote", action="store_true", help="let auto_promotion act on the result")
+    add_report_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    return asyncio.run(_run(args, request_of(args)))
+
+
+async def _run(args: argparse.Namespace, request: RunRequest) -> int:
+    async with Control(await config_for(args, request)) as control:
+        if args.promote and control.config.experiments.auto_promotion is None:
+            raise InputError("--promote needs an auto_promotion block in the config")
+        execution = await _start(control, args, request)
+        print(f"Run {execution.run_id}: {execution.job.count:,} cases", file=sys.stderr)
+        with suppress(NotImplementedError):
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, execution.interrupt)
+        ended = await show_progress(execution.ended(), lambda: execution.done, execution.total)
+        if ended.status != "finished":
+            return _stopped(ended)
+        paths = await _write_results(control, execution)
+        outcomes = await read_outcomes(control.database, ended.id)
+    assert outcomes
+    found = None
+    if ended.experiment:
+        found = verdict(outcomes, confidence_of(control.config), experiment=ended.experiment)
+    status = _report(args, ended, paths, found)
+    if too_many_errors(outcomes):
+        retry = f"abgate run --resume {ended.rescored_from or ended.id}"
+        print(f"Inconclusive: {describe_errors(outcomes)}. To retry them: {retry}", file=sys.stderr)
+        return INCONCLUSIVE if status == DONE else status
+    return status
+
+
+async def _start(control: Control, args: argparse.Namespace, request: RunRequest) -> Execution:
+    if args.resume is not None:
+        return await runs.resume_run(control, args.resume, may_promote=args.promote)
+    if args.rescore is not None:
+        return await runs.rescore_run(control, args.rescore, request)
+    return await runs.start_run(control, request, may_promote=args.promote)
+
+
+def _stopped(ended: Run) -> int:
+    resume = f"{ended.done:,} of {ended.total:,} results are stored. To go on: abgate run --resume {ended.id}"
+    if ended.status == "failed":
+        raise InputError(f"the run stopped: {printable(ended.error or '')}\n{resume}")
+    print(f"The run was {ended.status}. {resume}", file=sys.stderr)
+    return INTERRUPTED
+
+
+async def _write_results(control: Control, execution: Execution) -> list[Path]:
+    """One file for each variant, so that any two can be compared."""
+    request, job = (await read_recipe(control.database, execution.run_id)).request, execution.job
+    base, paths = request.name or _as_file_name(job.name), []
+    for place, target in enumerate(job.targets):
+        name = f"{base}-{_as_file_name(target.variant)}" if target.variant else base
+        path = results_path(Path(), name)
+        columns, batches = await runs.run_table(control, execution.run_id, place, name)
+        keep_earlier(path)
+        with write_atomically(path) as file:
+            file.writelines(sheet_text(columns, []))
+            async for rows in batches:
+                file.writelines(islice(sheet_text(columns, rows), 1, None))
+        print(f"Wrote {path}", file=sys.stderr)
+        paths.append(path)
+    return paths
+
+
+def _report(args: argparse.Namespace, ended: Run, paths: list[Path], found: Verdict | None) -> int:
+    comparison = align([file_source(path) for path in paths], texts=False)
+    summary = summarize(comparison, failures=5)
+    gates = [] if args.min_pass_rate is None else list(min_pass_rate(summary.runs, args.min_pass_rate))
+    status = report(args, comparison, summary, gates, run=ended, verdict=found, files=list(map(str, paths)))
+    if not args.json:
+        for counts in ended.variants:
+            if counts.unsteady:
+                print(
+                    printable(f"{counts.name}: {counts.unsteady:,} cases were unsteady across their repeats.")
+                )
+        if found:
+            print(f"\nVerdict: {printable(found.reason)}")
+        if ended.promotion:
+            outcome = (
+                f"Promoted {ended.promotion.promote}" if ended.promotion.promote else "Nothing is promoted"
+            )
+            print(printable(f"{outcome}: {ended.promotion.reason}"))
+    return status
+
+
+def _as_file_name(name: str) -> str:
+    return name.replace("/", "-").replace("\\", "-")

@@ -1,0 +1,81 @@
+"""What `abgate run` is asked to run, and the config that it does so under."""
+
+import argparse
+from pathlib import Path
+
+from msgspec.structs import astuple
+
+from abgate.config.load import Config, load_config
+from abgate.errors import InputError, NotFoundError
+from abgate.evals.layout import column_key
+from abgate.evals.result_sheet import results_path
+from abgate.store.runs import RunRequest, read_recipe
+from abgate.store.schema import open_database
+
+_STORE_WITHOUT_CONFIG = Path("abgate.db")
+
+
+def add_request_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--eval", metavar="NAME", help="it may be left out where the config has one")
+    on = parser.add_mutually_exclusive_group()
+    on.add_argument("--experiment", metavar="TEST", help="run on each variant of this A/B test")
+    on.add_argument("--model", metavar="ALIAS", help="run on this alias; with no config, an OpenAI model")
+    parser.add_argument(
+        "--prompt_file", "--prompt-file", metavar="FILE", help="in place of the eval's prompt"
+    )
+    parser.add_argument(
+        "--name", help="write experiments/NAME.csv (default: the prompt file's, or the eval's)"
+    )
+    parser.add_argument("--dataset", metavar="FILE", help="CSV, JSON Lines or YAML; it needs no config")
+    parser.add_argument("--input", metavar="COLUMN", help="or a template, such as 'Ticket: {{text}}'")
+    parser.add_argument("--expected", metavar="COLUMN", help="or a template")
+    parser.add_argument("--scorer", metavar="NAME", help="default: exact_match")
+
+
+def request_of(args: argparse.Namespace) -> RunRequest:
+    """Paths are made whole, so that the run can be resumed from any folder."""
+    name = args.name or (Path(args.prompt_file).stem if args.prompt_file else None)
+    if name:
+        results_path(Path(), name)  # a bad name must not come to light after the paid calls
+    request = RunRequest(
+        eval=args.eval,
+        experiment=args.experiment,
+        model=args.model,
+        name=name,
+        prompt_file=args.prompt_file and str(Path(args.prompt_file).absolute()),
+        dataset=args.dataset and str(Path(args.dataset).absolute()),
+        input=_as_template(args.input),
+        expected=_as_template(args.expected),
+        scorer=args.scorer,
+    )
+    if args.resume is not None and any(astuple(request)):
+        raise InputError(
+            "--resume repeats what that run was asked; leave out the options that say what to run"
+        )
+    if args.rescore is not None and (args.experiment or args.model or args.prompt_file or args.promote):
+        raise InputError("--rescore calls no model and never promotes; leave out the options for those")
+    if args.promote and not args.experiment and args.resume is None:
+        raise InputError("--promote needs --experiment")
+    return request
+
+
+async def config_for(args: argparse.Namespace, request: RunRequest) -> Config:
+    """The config file; or where there is none, one in which the model is OpenAI's."""
+    earlier = args.resume if args.rescore is None else args.rescore
+    if Path(args.config).exists() or args.config != "abgate.yaml":
+        return load_config(args.config, embedded=True)
+    if earlier is not None:
+        if not _STORE_WITHOUT_CONFIG.exists():
+            raise NotFoundError(f"there is no run {earlier} here; name its config with -c")
+        async with open_database(str(_STORE_WITHOUT_CONFIG)) as database:
+            request = (await read_recipe(database, earlier)).request
+    if not request.dataset or not request.model:
+        raise InputError("there is no abgate.yaml here; name a config with -c, or give --dataset and --model")
+    models = {request.model: {"provider": "openai", "provider_model": request.model}}
+    return load_config({"ai": {"models": models, "experiments": {"store": str(_STORE_WITHOUT_CONFIG)}}})
+
+
+def _as_template(text: str | None) -> str | None:
+    if not text or "{{" in text:
+        return text
+    return f"{{{{{column_key(text)}}}}}"

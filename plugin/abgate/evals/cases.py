@@ -1,0 +1,215 @@
+"""An eval's cases: what is put to the model, and how each answer is scored."""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from abgate.calls import Message
+from abgate.config.problems import Finding, Key
+from abgate.config.settings import Eval, GoldenCase, Judge, ScoreRule
+from abgate.errors import InputError, suggest
+from abgate.evals.binding import BoundScore, bind
+from abgate.evals.datasets import Row, as_cell, read_table
+from abgate.evals.isolation import paced
+from abgate.evals.repeats import Repeats
+from abgate.evals.scoring import Case
+from abgate.fingerprint import fingerprint
+from abgate.template import fill, variables
+from abgate_hooks.dialects.base import text_of
+
+DEFAULT_SCORE = "answer"  # the name of a score that the config gives none
+_INPUT_COLUMNS = ("input", "text", "question", "query", "user_input", "messages")
+_EXPECTED_COLUMNS = ("expected", "expected_output", "reference", "answer")
+_MOST_ROWS_REPORTED = 10
+
+Input = str | Sequence[Message]
+
+
+@dataclass(frozen=True, slots=True)
+class EvalCase:
+    id: str  # empty where the dataset gives none
+    messages: Sequence[Message]
+    case: Case
+    scores: Mapping[str, BoundScore]
+    key: Key  # with `place`, where to point at in a message
+    place: str = ""
+
+
+def problems(spec: Eval, *, folder: Path, judge: Judge | None) -> Iterator[Finding]:
+    """All that is wrong with an eval and can be known before a model is called."""
+    return Cases(spec, folder, judge).problems()
+
+
+class Cases:
+    """Iterate over it only if it has no `problems`. `also_wanted` names the variables of its prompts."""
+
+    def __init__(
+        self, spec: Eval, folder: Path, judge: Judge | None, also_wanted: Collection[str] = ()
+    ) -> None:
+        self.columns: Sequence[str] = ("input", "expected")
+        self._spec, self._folder, self._judge = spec, folder, judge
+        self._found: list[Finding] = []
+        self._bound: dict[str, BoundScore] = {}
+        self._inline: list[EvalCase] = []
+        if bool(spec.dataset) == bool(spec.golden_set):
+            given = "has both; keep one" if spec.dataset else "is empty or missing"
+            self._found.append(
+                (("golden_set",), f"an eval needs cases in golden_set or a dataset, and {given}")
+            )
+        elif spec.dataset:
+            self._open_dataset(Path(spec.dataset), also_wanted)
+        else:
+            self._require(("input",), _variables(spec.input))
+            if not self._found:
+                self._inline = [
+                    self._golden(case, ("golden_set", at)) for at, case in enumerate(spec.golden_set)
+                ]
+
+    def __iter__(self) -> Iterator[EvalCase]:
+        if not self._spec.dataset:
+            yield from self._inline
+            return
+        for place, row in self._table.rows():
+            where = f"{self._spec.dataset}, {place}: "
+            yield _case(row.get("id", "").strip(), self._input, row, self._scores, ("dataset",), where)
+
+    def problems(self) -> Iterator[Finding]:
+        yield from dict.fromkeys(self._found)
+        if self._found and self._spec.dataset:
+            return
+        ids, count, reported = Repeats(), 0, 0
+        try:
+            for case in paced(self):
+                count += 1
+                if case.id:
+                    ids.note(case.id)
+                if (message := _problem_of(case)) and (reported := reported + 1) <= _MOST_ROWS_REPORTED:
+                    yield case.key, case.place + message
+            if repeated := ids.found():
+                for case in islice((case for case in self if case.id in repeated), _MOST_ROWS_REPORTED):
+                    yield case.key, f"{case.place}the id {case.id!r} is a duplicate; each case needs its own"
+        except InputError as error:
+            yield ("dataset",), str(error)
+        else:
+            if self._spec.dataset and not count:
+                yield ("dataset",), f"{self._spec.dataset} has no cases"
+
+    def _open_dataset(self, path: Path, also_wanted: Collection[str]) -> None:
+        spec = self._spec
+        named = _variables(
+            [spec.input, spec.expected, *([r.expected, r.options] for r in spec.scores.values())]
+        )
+        usual = [*(() if spec.input else _INPUT_COLUMNS), *_EXPECTED_COLUMNS]
+        try:
+            self._table = read_table(path, ["id", *named, *also_wanted, *usual])
+        except InputError as error:
+            self._found.append((("dataset",), str(error)))
+            return
+        self.columns = self._table.columns
+        self._input = spec.input or self._usual(_INPUT_COLUMNS) or ""
+        if not self.columns:
+            self._found.append((("dataset",), f"{path} has no cases"))
+            return
+        if not self._input:
+            self._found.append(
+                (("input",), f"say which column of {path} is the input: {', '.join(self.columns)}")
+            )
+        self._require(("input",), _variables(spec.input))
+        expected = self._usual(_EXPECTED_COLUMNS) if spec.expected is None else spec.expected
+        rules = spec.scores or {DEFAULT_SCORE: ScoreRule(scorer=spec.scorer or "exact_match")}
+        self._scores = self._bind_all(rules, expected, lambda name: ("scores", name) if spec.scores else ())
+
+    def _golden(self, given: GoldenCase, key: Key) -> EvalCase:
+        spec = self._spec
+        expected = given.expected if given.expected is not None else spec.expected
+        row = {"input": as_cell(given.input), "expected": expected or ""}
+        # Through the row, so that braces in a case's own `expected` are never read as a template.
+        through_row = None if expected is None else "{{expected}}"
+        scores = self._bind_all(spec.scores, through_row, lambda name: ("scores", name))
+        scores |= self._bind_all(given.scores, through_row, lambda name: (*key, "scores", name))
+        if not scores or given.scorer or given.options or (given.scores and given.expected is not None):
+            rule = ScoreRule(scorer=given.scorer or spec.scorer or "exact_match", options=given.options)
+            scores |= self._bind_all({DEFAULT_SCORE: rule}, through_row, lambda _: key)
+        return _case(given.id or "", spec.input or "{{input}}", row, scores, key)
+
+    def _bind_all(
+        self, rules: Mapping[str, ScoreRule], expected: str | None, key_of: Callable[[str], Key]
+    ) -> dict[str, BoundScore]:
+        scores = {}
+        for name, given in rules.items():
+            has_own = given.expected is not None or any(
+                option.startswith("expected") for option in given.options
+            )
+            rule = given if has_own else replace(given, expected=expected)
+            try:
+                if (known := fingerprint(rule)) not in self._bound:
+                    self._bound[known] = bind(rule, folder=self._folder, judge=self._judge)
+            except InputError as error:
+                self._found.append((key_of(name), str(error)))
+                continue
+            if self._require(key_of(name), self._bound[known].variables):
+                scores[name] = self._bound[known]
+        return scores
+
+    def _require(self, key: Key, names: Iterable[str]) -> bool:
+        source = self._spec.dataset or "a golden set"
+        missing = [name for name in names if name not in self.columns]
+        self._found += [
+            (key, f"{source} has no column {name!r}; {suggest(name, self.columns)}") for name in missing
+        ]
+        return not missing
+
+    def _usual(self, names: Sequence[str]) -> str | None:
+        return next((f"{{{{{name}}}}}" for name in names if name in self.columns), None)
+
+
+def _case(
+    given_id: str, template: Input, row: Row, scores: Mapping[str, BoundScore], key: Key, place: str = ""
+) -> EvalCase:
+    filled = _filled(template, row)
+    messages = _as_messages(filled) if isinstance(filled, str) else filled
+    question = next(
+        (text_of(turn.get("content")) for turn in reversed(messages) if turn.get("role") == "user"), ""
+    )
+    return EvalCase(given_id, messages, Case(question, None, row), scores, key, place)
+
+
+def _as_messages(text: str) -> Sequence[Message]:
+    """A cell that holds the JSON of a list of messages is that conversation. Any other is a user's message."""
+    if text.startswith("["):
+        with suppress(ValueError, RecursionError):
+            turns = json.loads(text)
+            if turns and all(isinstance(turn, dict) and "role" in turn for turn in turns):
+                return list(turns)
+    return [{"role": "user", "content": text}]
+
+
+def _filled(template: Any, row: Row) -> Any:
+    if isinstance(template, str):
+        return fill(template, row)
+    if isinstance(template, Mapping):
+        return {name: _filled(value, row) for name, value in template.items()}
+    return [_filled(item, row) for item in template] if isinstance(template, list | tuple) else template
+
+
+def _variables(template: object) -> list[str]:
+    return variables(as_cell(template))
+
+
+def _problem_of(case: EvalCase) -> str | None:
+    if not all(isinstance(turn.get("role"), str) for turn in case.messages):
+        return "each message needs a role"
+    if not any(str(turn.get("content") or "").strip() for turn in case.messages):
+        return "the input is empty"
+    for name, score in case.scores.items():
+        try:
+            score.check(case.case)
+        except InputError as error:
+            return str(error) if name == DEFAULT_SCORE else f"{name}: {error}"
+    return None

@@ -1,0 +1,141 @@
+"""The Python API: a dataset in memory, and a function that is run on each of its rows."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from datetime import datetime
+from functools import partial, update_wrapper
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from abgate.errors import InputError
+from abgate.evals.datasets import as_cell, read_table, write_table
+from abgate.evals.isolation import describe, in_thread
+from abgate.evals.result_sheet import keep_earlier, results_path
+from abgate.evals.runner import work_through
+from abgate.evals.scoring import MetricResult
+
+Record = dict[str, Any]
+Folder = str | PathLike[str]
+
+log = logging.getLogger("abgate.evals")
+
+
+class Dataset:
+    """Rows in memory. `save` and `load` keep them in `datasets/<name>.csv` under `root_dir`."""
+
+    def __init__(
+        self,
+        name: str,
+        backend: str = "local/csv",
+        *,
+        root_dir: Folder = ".",
+        data: Iterable[Mapping[str, Any]] = (),
+    ) -> None:
+        if backend != "local/csv":
+            raise InputError(f"the backend {backend!r} is not known; there is only 'local/csv'")
+        self.name = name
+        self.root_dir = Path(root_dir)
+        self._rows = [dict(row) for row in data]
+
+    @classmethod
+    def load(cls, name: str, backend: str = "local/csv", *, root_dir: Folder = ".") -> "Dataset":
+        rows = read_table(Path(root_dir, "datasets", f"{name}.csv"), ["id"]).rows()
+        return cls(name, backend, root_dir=root_dir, data=(row for _, row in rows))
+
+    def save(self) -> None:
+        write_table(self.root_dir / "datasets" / f"{self.name}.csv", self._rows)
+
+    def append(self, row: Mapping[str, Any]) -> None:
+        self._rows.append(dict(row))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self._rows)
+
+    def __getitem__(self, index: int) -> Record:
+        return self._rows[index]
+
+
+class Results(list[Record]):
+    """An experiment's rows, in the dataset's order, and the file that they were written to."""
+
+    def __init__(self, name: str, path: Path, rows: Iterable[Record]) -> None:
+        super().__init__(rows)
+        self.name = name
+        self.path = path
+
+
+class Experiment:
+    def __init__(self, function: Callable[..., Any], concurrency: int) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        self._concurrency = concurrency
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    async def arun(self, dataset: Dataset, name: str | None = None, **kwargs: Any) -> Results:
+        """Call the function with each row and `kwargs`, and write `experiments/<name>.csv` under the root.
+
+        A row that raises stays in the results, with its `error`. One that returns None is left out.
+        """
+        name = name or f"{datetime.now():%Y%m%d-%H%M%S}-{self._function.__name__}"
+        path = results_path(dataset.root_dir, name)
+        inspect.signature(self._function).bind(None, **kwargs)  # a wrong call is no row's error
+        rows = list(dataset)
+        if not rows:
+            raise InputError(f"the dataset {dataset.name!r} has no rows; append some, or use Dataset.load")
+        returned: dict[int, Record] = {}
+        errors: dict[int, str] = {}
+
+        async def places() -> AsyncIterator[int]:
+            for place in range(len(rows)):
+                yield place
+
+        async def work(place: int) -> None:
+            try:
+                if (record := await self._call(rows[place], kwargs)) is not None:
+                    returned[place] = record
+            except Exception as error:
+                errors[place] = describe(error)
+
+        await work_through(places(), work, self._concurrency)
+        if errors:
+            log.warning("%d of %d rows raised; the first: %s", len(errors), len(rows), errors[min(errors)])
+        model = returned[min(returned)] if returned else {}
+        named = {"experiment_name": model.get("experiment_name") or kwargs.get("experiment_name") or name}
+        for place, error in errors.items():  # in the columns of the others, so that it can be compared
+            returned[place] = {column: rows[place].get(column) for column in model or rows[place]}
+            returned[place] |= {**named, "error": error}
+        results = Results(
+            name, path, (returned[place] | named | returned[place] for place in sorted(returned))
+        )
+        await asyncio.to_thread(_write, results)
+        return results
+
+    async def _call(self, row: Record, kwargs: Mapping[str, Any]) -> Record | None:
+        call = partial(self._function, dict(row), **kwargs)
+        returned = await (call() if inspect.iscoroutinefunction(self._function) else in_thread(call))
+        if returned is not None and not isinstance(returned, Mapping):
+            raise TypeError(f"the experiment returned {type(returned).__name__}, not a dict")
+        return None if returned is None else dict(returned)
+
+
+def experiment(*, concurrency: int = 8) -> Callable[[Callable[..., Any]], Experiment]:
+    """Give `function(row, ...)`, which returns a row of results, an `arun` that takes a whole dataset."""
+    if concurrency < 1:
+        raise InputError("concurrency must be at least 1")
+    return lambda function: Experiment(function, concurrency)
+
+
+def _write(results: Results) -> None:
+    def cell(value: object) -> str:
+        return as_cell(value.value if isinstance(value, MetricResult) else value)
+
+    keep_earlier(results.path)
+    write_table(results.path, [{column: cell(value) for column, value in row.items()} for row in results])
