@@ -77,9 +77,7 @@ async def _demo(args: argparse.Namespace, folder: Path) -> None:
             )
             await _until_stopped()
         else:
-            print(
-                "\nNext: `abgate demo --keep` to see this in the dashboard, or `abgate init` to start your own."
-            )
+            print("\nNext: `abgate demo --keep` for the dashboard, or `abgate init` to start your own.")
 
 
 def _write_files(folder: Path, real_model: str | None) -> Path:

@@ -181,7 +181,7 @@ def _case(
 
 
 def _as_messages(text: str) -> Sequence[Message]:
-    """A cell that holds the JSON of a list of messages is that conversation. Any other is a user's message."""
+    """A cell that holds the JSON of a list of messages is that conversation. Any other is a question."""
     if text.startswith("["):
         with suppress(ValueError, RecursionError):
             turns = json.loads(text)

@@ -12,6 +12,7 @@ from abgate.calls import Question
 from abgate.config.problems import spell
 from abgate.config.settings import Eval, Judge
 from abgate.errors import InputError
+from abgate.evals.binding import BoundScore
 from abgate.evals.cases import Cases, EvalCase
 from abgate.evals.isolation import paced
 from abgate.evals.repeats import Repeats
@@ -93,7 +94,8 @@ def make_job(
     ]
     if found:
         raise InputError("\n  ".join([f"the eval {name!r} cannot be run:", *found]))
-    inputs, names, scorers = Repeats(), set(), {}
+    inputs, names = Repeats(), set()
+    scorers: dict[int, BoundScore] = {}
     count = in_any_order = 0
     in_order = ""
     for case in paced(cases):

@@ -108,8 +108,8 @@ class _Stored(Struct, frozen=True):
 # A run whose process has died cannot say so itself.
 _RUNS = f"""(SELECT id, eval_name, experiment, revision, total, counts, promotion, error, rescored_from,
                     created_at, finished_at,
-                    CASE WHEN status = 'running' AND process NOT IN ({ALIVE}) THEN 'interrupted' ELSE status END
-                    AS status
+                    CASE WHEN status = 'running' AND process NOT IN ({ALIVE})
+                    THEN 'interrupted' ELSE status END AS status
              FROM ai_eval_runs) AS runs"""
 
 
@@ -119,7 +119,8 @@ async def create_run(
     recipe = Recipe(request, job.targets, job.sequence, job.cases.columns, job.score_names)
     run_id: int = await transaction.fetch_value(
         """INSERT INTO ai_eval_runs
-           (created_at, eval_name, experiment, revision, status, process, total, counts, recipe, rescored_from)
+           (created_at, eval_name, experiment, revision, status, process, total, counts, recipe,
+            rescored_from)
            VALUES ($1, $2, $3, $4, 'running', $5, $6, $7, $8, $9) RETURNING id""",
         time(),
         job.name,
