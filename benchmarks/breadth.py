@@ -1,6 +1,7 @@
 """The time of every admin route, page, command and Python call: python -m benchmarks.breadth"""
 
 import argparse
+import asyncio
 import io
 import json
 import re
@@ -8,7 +9,7 @@ import shutil
 import statistics
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -19,7 +20,7 @@ from aiohttp import web
 import abgate
 from abgate_hooks import Pipeline
 from benchmarks.compare import measure, write_inputs
-from benchmarks.rig.gateways import ABGATE, TEST, Abgate, configured, serve, settings
+from benchmarks.rig.gateways import ABGATE, EVAL, TEST, Abgate, add_eval, configured, serve, settings
 from benchmarks.rig.history import fill, request_id
 from benchmarks.rig.processes import leave_the_gateway_core, seconds_of
 from benchmarks.rig.provider import provider
@@ -37,8 +38,16 @@ class Stage:
     """A running gateway with a past. `blanks` fill the braces in the steps below."""
 
     gateway: Abgate
-    blanks: dict[str, str | Path]
+    blanks: dict[str, object]
     new_database: Callable[[], str]
+
+    @property
+    def folder(self) -> Path:
+        return self.gateway.config.parent
+
+    def run(self, *arguments: str) -> None:
+        with chdir(self.folder):
+            measure([ABGATE, *arguments])
 
 
 Step = tuple[str, Callable[[Stage], object]]
@@ -50,22 +59,24 @@ def route(line: str, **body: object) -> Step:
 
 
 def command(line: str) -> Step:
-    words = line.split()
-    return f"abgate {line}", lambda stage: measure(
-        [ABGATE, *(word.format_map(stage.blanks) for word in words)]
+    return f"abgate {line}", lambda stage: stage.run(
+        *(word.format_map(stage.blanks) for word in line.split())
     )
 
 
+def start_and_cancel(stage: Stage) -> None:
+    run = json.loads(stage.gateway.admin("POST", "/evals/runs", {"eval": EVAL, "experiment": TEST}))
+    stage.gateway.admin("DELETE", f"/evals/runs/{run['id']}")
+
+
 def init(stage: Stage) -> None:
-    path = stage.gateway.config.with_name("starter.yaml")
-    measure([ABGATE, "init", "-c", path])
-    path.unlink()
+    stage.run("init", "-c", "starter.yaml")
+    (stage.folder / "starter.yaml").unlink()
 
 
 def copy_store(stage: Stage) -> None:
     """Its time includes that of making the empty database."""
-    source = stage.gateway.config.with_name(UNUSED_STORE)
-    measure([ABGATE, "copy-store", "--from", source, "--to", stage.new_database()])
+    stage.run("copy-store", "--from", UNUSED_STORE, "--to", stage.new_database())
 
 
 def setup(stage: Stage) -> None:
@@ -73,8 +84,20 @@ def setup(stage: Stage) -> None:
 
 
 def compare(stage: Stage) -> None:
-    with redirect_stdout(io.StringIO()):
-        abgate.compare_inputs_to_output([stage.blanks["a"], stage.blanks["b"]], stage.blanks["csv"])
+    with chdir(stage.folder), redirect_stdout(io.StringIO()):
+        abgate.compare_inputs_to_output(["baseline.csv", "improved.csv"], "combined.csv")
+
+
+def load_and_save(stage: Stage) -> None:
+    abgate.Dataset.load("tickets", root_dir=stage.folder).save()
+
+
+def load_and_run(stage: Stage) -> None:
+    @abgate.experiment()
+    async def triage(row: dict) -> dict:
+        return {"id": row["id"], "passed": row["predicted_priority"] == row["expected_priority"]}
+
+    asyncio.run(triage.arun(abgate.Dataset.load("tickets", root_dir=stage.folder), "triage"))
 
 
 STEPS: list[Step] = [
@@ -88,6 +111,11 @@ STEPS: list[Step] = [
     route("GET /ab-tests/{name}"),
     route("GET /ab-tests/{name}/revisions"),
     route("GET /ab-tests/{name}/feedback"),
+    route("POST /evals/runs", eval=EVAL, experiment=TEST, wait=True),
+    route("GET /evals/runs"),
+    route("GET /evals/runs/{id}"),
+    route("POST /verdict", experiment=TEST),
+    ("DELETE /evals/runs/{id}", start_and_cancel),
     route("POST /promotions/evaluate", experiment=TEST),
     route("PUT /promotions", experiment=TEST, variant="treatment"),
     route("GET /promotions"),
@@ -99,14 +127,18 @@ STEPS: list[Step] = [
     route("POST /reload"),
     route("GET /metrics"),
     route("GET /openapi.json"),
-    command("check -c {config}"),
-    command("status -c {config}"),
-    command("dataset -c {config} --experiment {name} --output {jsonl}"),
-    command("compare --inputs {a} {b} --output {csv}"),
+    command("check"),
+    command("status"),
+    command("run --experiment {name}"),
+    command("dataset --experiment {name} --output captured.jsonl"),
+    command("compare --inputs baseline.csv improved.csv --output combined.csv"),
+    command("compare --inputs baseline.csv improved.csv --html report.html"),
     ("abgate init", init),
     ("abgate copy-store", copy_store),
     ("abgate.setup()", setup),
     ("abgate.compare_inputs_to_output()", compare),
+    ("Dataset.load().save()", load_and_save),
+    ("Experiment.arun(Dataset.load())", load_and_run),
 ]
 SQLITE_ONLY = {copy_store}
 
@@ -120,7 +152,7 @@ def main() -> None:
         type=int,
         nargs="+",
         default=[1000, 1_000_000],
-        help="assignments in each store; a hundredth are rated, and compared files have a tenth as many rows",
+        help="assignments in each store; files have a tenth as many rows, and the eval a thousandth",
     )
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
@@ -144,8 +176,8 @@ def main() -> None:
 
 @contextmanager
 def staged(provider_url: str, database: str, stored: int, postgres: PostgresServer) -> Iterator[Stage]:
-    ai = settings(provider_url)
-    ai["experiments"]["ab_tests"][TEST] |= {"capture": {"sample": 1}}
+    ai = add_eval(settings(provider_url), provider_url, cases=max(10, stored // 1000))
+    ai["experiments"]["ab_tests"][TEST] |= {"capture": {"sample": 1}, "evals": [EVAL]}
     if database == "postgres":
         ai["experiments"]["store"] = postgres.new_database()
     with configured(ai) as config:
@@ -153,10 +185,12 @@ def staged(provider_url: str, database: str, stored: int, postgres: PostgresServ
             fill(gateway, stored, ratings=stored // 100)
         if database == "sqlite":
             shutil.copy(gateway.store, config.with_name(UNUSED_STORE))
-        a, b = write_inputs(config.parent, stored // 10, "shuffled")
-        outputs = {kind: config.with_name(f"output.{kind}") for kind in ("csv", "jsonl", "html")}
-        blanks = {"config": config, "name": TEST, "request_id": request_id(0), "a": a, "b": b, **outputs}
+        baseline, _ = write_inputs(config.parent, stored // 10, "shuffled")
+        config.with_name("datasets").mkdir()
+        shutil.copy(baseline, config.with_name("datasets") / "tickets.csv")
         with serve(config) as gateway:
+            run = gateway.admin("POST", "/evals/runs", {"eval": EVAL, "experiment": TEST, "wait": True})
+            blanks = {"name": TEST, "request_id": request_id(0), "id": json.loads(run)["id"]}
             yield Stage(gateway, blanks, postgres.new_database)
 
 

@@ -23,7 +23,11 @@ def ratios(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
     return [our / their for our, their in zip(ours, theirs, strict=True)]
 
 
-def spread(values: Sequence[float], form: str = ".3g", unit: str = "") -> str:
-    """The median, then the least and the greatest."""
-    median = f"{statistics.median(values):{form}} {unit}".strip()
-    return median if len(values) == 1 else f"{median} ({min(values):{form}} to {max(values):{form}})"
+def spread(values: Sequence[float], form: str = "", unit: str = "") -> str:
+    """The median, then the least and the greatest; to three digits unless `form` says otherwise."""
+
+    def shown(value: float) -> str:
+        return format(value, form or (".3g" if abs(value) < 100 else ",.0f"))
+
+    median = f"{shown(statistics.median(values))} {unit}".strip()
+    return median if len(values) == 1 else f"{median} ({shown(min(values))} to {shown(max(values))})"
