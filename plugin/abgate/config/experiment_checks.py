@@ -14,6 +14,7 @@ from abgate_hooks.proxy.routes import Routes
 _ASSIGN_BY = ("request_id", "user", "conversation", "consumer")
 _EXCLUDED_BY_TEST = ("failover", "canary", "routing_policy", "prompt")
 _NOT_PARAMS = ("model", "messages", "input", "stream", "stream_options")
+_SHARED_BY_CASES = ("dataset", "golden_set", "expected", "scorer", "scores")
 _MODELS: Key = ("ai", "models")
 _PROMPTS, _TESTS, _EVALS, _JUDGE = (
     (*EXPERIMENTS, name) for name in ("prompts", "ab_tests", "evals", "judge")
@@ -127,9 +128,9 @@ class ExperimentChecks:
         self._params(spec.params, key)
         if spec.model:
             self._plain_alias(spec.model, (*key, "model"))
-        shared = ("dataset", "golden_set", "input", "expected", "scorer", "scores")
-        if any(self.findings.is_blank((*key, name)) for name in shared):
-            return  # every case is made from these
+        blank = any(self.findings.is_blank((*key, name)) for name in _SHARED_BY_CASES)
+        if blank or self.findings.holds_blank((*key, "input")):
+            return
         for rest, message in problems(spec, folder=self.folder, judge=self.experiments.judge):
             case_or_score = (*key, *rest[:2])
             if not (rest and self.findings.holds_blank(case_or_score)):

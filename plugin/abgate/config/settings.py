@@ -14,7 +14,7 @@ _ONE_LINE = r"^[^\x00-\x1f\x7f-\x9f]*$"
 
 Name = Annotated[str, Meta(min_length=1, max_length=200, pattern=_ONE_LINE)]
 Reference = Annotated[str, Meta(min_length=1, max_length=401, pattern=_ONE_LINE)]  # prompt, or prompt/version
-File = Annotated[str, Meta(min_length=1, pattern=_ONE_LINE)]
+File = Annotated[str, Meta(min_length=1, max_length=4096, pattern=_ONE_LINE)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Weight = Annotated[float, Meta(ge=0, le=10**12)]
 Amount = Annotated[float, Meta(ge=0, le=10**9)]
