@@ -22,10 +22,11 @@ def read_text(path: Path) -> str:
 @contextmanager
 def open_text(path: Path, *, newline: str | None = None) -> Iterator[TextIO]:
     """The same text as a stream, for a file of any size. `newline` is as for `open`."""
-    if path.is_fifo():
-        raise InputError(f"{path}: a pipe cannot be read twice; save it to a file first")
-    with _explained(path), path.open("rb") as file, _decoded(file, newline=newline) as text:
-        yield text
+    with _explained(path):
+        if path.is_fifo():
+            raise InputError(f"{path}: a pipe cannot be read twice; save it to a file first")
+        with path.open("rb") as file, _decoded(file, newline=newline) as text:
+            yield text
 
 
 @contextmanager

@@ -12,8 +12,9 @@ def outcomes(patterns, latencies=(1000, 1000)):
 
 
 def test_the_highest_pass_rate_wins_even_if_slower():
-    found = verdict(outcomes({(T, T): 8, (F, T): 1, (F, F): 1}, (950, 1205)))
+    found = verdict(outcomes({(T, T): 8, (F, T): 1, (F, F): 1}, (950, 1205)), experiment="tone")
     assert msgspec.json.decode(msgspec.json.encode(found)) == {
+        "experiment": "tone",
         "winner": "b",
         "pass_rates": [["control", 0.8], ["b", 0.9]],
         "avg_latencies": [["control", 95], ["b", 120.5]],

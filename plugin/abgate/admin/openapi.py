@@ -39,7 +39,7 @@ def describe(operations: Sequence[Operation], prefix: str) -> Json:
         "security": [{"token": []}],
         "paths": paths,
         "components": {
-            "schemas": dict(sorted(components.items())),
+            "schemas": _without_tuples(dict(sorted(components.items()))),
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
@@ -78,3 +78,15 @@ def _one(operation: Operation, schemas: dict[Any, Json], components: Json) -> Js
             for name, schema in fields["properties"].items()
         ]
     return described
+
+
+def _without_tuples(schema: Any) -> Any:
+    """A pair becomes an array of two, since many OpenAPI tools cannot read `prefixItems`."""
+    if isinstance(schema, list):
+        return [_without_tuples(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    plain = {key: _without_tuples(value) for key, value in schema.items()}
+    if "prefixItems" in plain:
+        plain["items"] = {"anyOf": plain.pop("prefixItems")}
+    return plain

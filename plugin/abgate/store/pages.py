@@ -14,7 +14,7 @@ class Paging(Struct, frozen=True):
     """`cursor` is the `next_cursor` of the page before."""
 
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
-    cursor: Annotated[int, Meta(ge=0, le=2**53)] | None = None
+    cursor: Annotated[int, Meta(ge=0, le=2**53)] = 0
 
 
 class Page(Struct, Generic[T], frozen=True):
@@ -30,7 +30,7 @@ async def select(reader: Reader, kind: type[S], rest: str, *values: object) -> l
 
 async def read_page(reader: Reader, kind: type[S], source: str, paging: Paging, *values: object) -> Page[S]:
     """Newest first, from a table or subquery that has an `id`."""
-    before = 2**62 if paging.cursor is None else paging.cursor
+    before = paging.cursor or 2**62
     rest = f"{source} WHERE id < ${len(values) + 1} ORDER BY id DESC LIMIT {paging.limit + 1}"
     items = await select(reader, kind, rest, *values, before)
     shown = items[: paging.limit]
