@@ -32,11 +32,14 @@ async def test_the_copy_is_whole_and_goes_on_serving(source, postgres, provider,
     async with open_database(source) as database, writing(database) as writer:
         for number in range(5500):
             writer.put(assignment(f"bulk{number}", keyed_by="generated_id"))
-    path = write_config(tmp_path / "abgate.yaml", make_config(provider.url))
+    evals = {"echo": {"model": "small", "golden_set": [{"input": "hi", "expected": "You said: hi"}]}}
+    running = "POST", "/evals/runs", {"eval": "echo", "experiment": "tone", "wait": True}
+    path = write_config(tmp_path / "abgate.yaml", make_config(provider.url, evals=evals))
     async with in_process(path) as old:
         await old.chat(request_id="before")
         await old.admin("POST", "/feedback", {"request_id": "before", "label": "thumbs_up", "comment": "é"})
         await old.admin("PUT", "/prompt-overrides", {"prompt_name": "greeting", "version": "v2"})
+        run = await old.admin("GET", f"/evals/runs/{(await old.admin(*running))['id']}")
         results = await old.admin("GET", "/ab-tests/tone")
     target = postgres.new_database()
 
@@ -51,7 +54,9 @@ async def test_the_copy_is_whole_and_goes_on_serving(source, postgres, provider,
     assert copied == await contents(source, counts)
     assert {table: len(rows) for table, rows in copied.items()} == counts
 
-    new = await serve(store=target)
+    new = await serve(store=target, evals=evals)
+    assert await new.admin("GET", f"/evals/runs/{run['id']}") == run
+    assert (await new.admin(*running))["id"] == run["id"] + 1
     assert await new.admin("GET", "/ab-tests/tone") == results
     await new.chat(model="helper")
     assert provider.received[-1].system == V2
