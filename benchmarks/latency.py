@@ -9,7 +9,17 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks.rig.gateways import EVAL, RESULTS, Abgate, Gateway, add_eval, configured, serve, settings
+from benchmarks.rig.gateways import (
+    EVAL,
+    RESULTS,
+    TEST,
+    Abgate,
+    Gateway,
+    add_eval,
+    configured,
+    serve,
+    settings,
+)
 from benchmarks.rig.load import at_rate
 from benchmarks.rig.peers import tensorzero
 from benchmarks.rig.processes import leave_the_gateway_core
@@ -29,7 +39,7 @@ class Scene(NamedTuple):
 
 
 def polling(gateway: Abgate) -> AbstractContextManager[None]:
-    return gateway.polled(RESULTS, "/ui")
+    return gateway.polled(RESULTS, f"/ui/test?name={TEST}")
 
 
 @contextmanager
