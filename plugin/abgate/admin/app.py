@@ -9,6 +9,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from abgate.admin import ab_tests, evals, prompts, records
 from abgate.admin.auth import AdminToken, matches
+from abgate.admin.dashboard import mount_dashboard
 from abgate.admin.operation import FAILURES, Accepted, ErrorAnswer, Failure, Operation
 from abgate.config.problems import ConfigError
 from abgate.control.core import Control
@@ -42,6 +43,7 @@ class Admin:
             router.add_route(operation.method, pattern, partial(self._serve, operation))
         router.add_get("/openapi.json", self._openapi)
         router.add_get("/metrics", self._metrics)
+        mount_dashboard(router, control, self.token, self.limits)
         router.add_route("*", "/{path:.*}", self._unknown)
 
     def is_admin(self, presented: str) -> bool:

@@ -29,7 +29,9 @@ def environment(more_templates: Sequence[Path] = ()) -> Environment:
         auto_reload=False,
     )
     pages.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    pages.globals.update(numbers=numbers, wording=wording, axis=charts.axis, inline=_inline, digest=_digest)
+    pages.globals.update(
+        numbers=numbers, wording=wording, axis=charts.axis, band=charts.band, inline=_inline, digest=digest
+    )
     return pages
 
 
@@ -37,6 +39,6 @@ def _inline(name: str) -> Markup:
     return Markup((STATIC / name).read_text(encoding="utf-8"))
 
 
-def _digest(name: str) -> str:
+def digest(name: str) -> str:
     """How a Content-Security-Policy names an inline file."""
     return f"'sha256-{b64encode(sha256(_inline(name).encode()).digest()).decode()}'"

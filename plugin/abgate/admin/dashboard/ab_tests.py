@@ -1,0 +1,107 @@
+"""The list of tests, a test, and what an operator can do to it. A GET asks; the POST then does it."""
+
+from contextlib import suppress
+from typing import Literal
+
+from abgate.admin.ab_tests import Experiment
+from abgate.admin.dashboard.answers import Redirect, View
+from abgate.admin.operation import Name, Operations
+from abgate.control import actions, promotion, results
+from abgate.control.core import Control
+from abgate.decide.verdict import Verdict
+from abgate.errors import NotFoundError
+from abgate.store.pages import Paging
+from abgate.store.requests import read_feedback
+
+pages = Operations()
+
+_TESTS_A_PAGE, _FEEDBACK_A_PAGE = 10, 8
+
+
+class OneTest(Paging, frozen=True, kw_only=True):
+    name: Name
+    revision: Name | None = None
+
+
+class Step(Experiment, frozen=True):
+    action: Literal["promote", "roll-back", "pause", "resume"]
+    variant: Name
+
+
+@pages.add("GET", "")
+async def list_tests(control: Control, given: Paging) -> View:
+    await control.writer.flush()
+    names, start = list(control.plan.tests), given.cursor
+    end = start + _TESTS_A_PAGE
+    context = {
+        "tests": [await results.live_results(control, name) for name in names[start:end]],
+        "pauses": control.snapshot.pauses,
+        "promotions": control.snapshot.promotions,
+        "cursor": given.cursor,
+        "next_cursor": end if end < len(names) else None,
+    }
+    return View("tests.html", context)
+
+
+@pages.add("GET", "test")
+async def show_test(control: Control, given: OneTest) -> View:
+    await control.writer.flush()
+    name = given.name
+    test = await results.live_results(control, name, given.revision)
+    revisions = await results.revisions(control, name)
+    is_current = name in control.plan.tests and control.plan.tests[name].revision == test.revision
+    history = await results.history(control, name, test.revision)
+    context = {
+        "test": test,
+        "is_current": is_current,
+        "revisions": revisions,
+        "traces": {each.name: _trace(test, each, history.get(each.name, [])) for each in test.variants[1:]},
+        "history": history,
+        "offline": await _offline_verdict(control, name) if is_current else None,
+        "decision": await promotion.evaluate(control, name) if is_current and not test.promoted else None,
+        "is_automatic": control.config.experiments.auto_promotion is not None,
+        "pauses": control.snapshot.pauses,
+        "promotions": control.snapshot.promotions,
+        "feedback": await read_feedback(control.database, name, Paging(_FEEDBACK_A_PAGE, given.cursor)),
+        "given": given,
+    }
+    return View("test.html", context)
+
+
+@pages.add("GET", "change")
+async def confirm_change(control: Control, given: Step) -> View:
+    control.plan.test(given.experiment).variant(given.variant)
+    context = {
+        "step": given,
+        "test": await results.live_results(control, given.experiment),
+        "offline": await _offline_verdict(control, given.experiment),
+        "pause": control.snapshot.pauses.get((given.experiment, given.variant)),
+    }
+    return View("change.html", context)
+
+
+@pages.add("POST", "change")
+async def change(control: Control, given: Step) -> Redirect:
+    if given.action == "roll-back":
+        await actions.roll_back(control, given.experiment)
+    else:
+        act = {"promote": actions.promote, "pause": actions.pause, "resume": actions.resume}[given.action]
+        await act(control, given.experiment, given.variant)
+    return Redirect("test", {"name": given.experiment})
+
+
+async def _offline_verdict(control: Control, name: str) -> Verdict | None:
+    with suppress(NotFoundError):
+        return await promotion.offline_verdict(control, name)
+    return None
+
+
+def _trace(
+    test: results.LiveResults, variant: results.VariantResults, points: list[results.Point]
+) -> list[tuple[float, float, float, float]]:
+    """What the band is drawn from. It ends on today's figures, which the last checkpoint lags behind."""
+    if variant.difference is None or variant.interval is None:
+        return []
+    units = sum(each.rated_units for each in test.variants)
+    earlier = [(each.units, each.difference, *each.interval) for each in points if each.interval]
+    return [*earlier, (units, variant.difference, *variant.interval)]

@@ -1,0 +1,146 @@
+"""Eval runs: starting and watching them, and comparing and downloading their results."""
+
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from abgate.admin.dashboard.answers import Download, Redirect, View
+from abgate.admin.evals import OneRun
+from abgate.admin.operation import Name, Operations
+from abgate.control import runs
+from abgate.control.core import Control
+from abgate.errors import ConflictError, NotFoundError
+from abgate.evals.alignment import align
+from abgate.evals.isolation import in_thread, paced
+from abgate.evals.sheets import sheet_text
+from abgate.evals.sources import Source
+from abgate.evals.summary import summarize
+from abgate.reports.report import report_context
+from abgate.store.pages import Paging
+from abgate.store.runs import Run, RunRequest, read_run, read_runs
+
+pages = Operations()
+
+Results = Annotated[str, Meta(pattern=r"^[0-9]{1,15}-[0-9]{1,4}$")]  # a run's id, and a variant's place in it
+_RUNS_A_PAGE = 20
+
+
+class Listing(Paging, frozen=True):
+    """`experiment` and `baseline` are chosen in the forms already. The baseline may be on another page."""
+
+    experiment: Name | None = None
+    baseline: Results | None = None
+
+
+class NewRun(Struct, frozen=True):
+    """With no target, the eval runs on its own model."""
+
+    eval: Name
+    target: Annotated[str, Meta(pattern="^(experiment|model):.", max_length=300)] = ""
+
+
+class Compared(Struct, frozen=True):
+    baseline: Results
+    other: Results | None = None
+
+
+class Saved(Struct, frozen=True):
+    of: Results
+
+
+@pages.add("GET", "evals")
+async def list_runs(control: Control, given: Listing) -> View:
+    page = await read_runs(control.database, Paging(_RUNS_A_PAGE, given.cursor))
+    finished = {run.id: run for run in page.items if run.status == "finished"}
+    if given.baseline:
+        run, _ = await _find(control, given.baseline)
+        finished[run.id] = run
+    plan, experiments = control.plan, control.config.experiments
+    context = {
+        "runs": page,
+        "choices": {
+            f"{run.id}-{place}": f"Run {run.id} · {run.eval} · {variant.name}"
+            for run in finished.values()
+            for place, variant in enumerate(run.variants)
+        },
+        "evals": experiments.evals,
+        "tests": experiments.ab_tests,
+        "aliases": [name for name in control.config.settings.ai.models if name not in plan.test_of],
+        "is_automatic": experiments.auto_promotion is not None,
+        "given": given,
+    }
+    return View("evals.html", context)
+
+
+@pages.add("POST", "evals")
+async def start_run(control: Control, given: NewRun) -> Redirect:
+    kind, _, name = given.target.partition(":")
+    request = RunRequest(given.eval, **({kind: name} if kind else {}))
+    return Redirect("run", {"id": (await runs.start_run(control, request, may_promote=True)).run_id})
+
+
+@pages.add("GET", "run")
+async def show_run(control: Control, given: OneRun) -> View:
+    return View("run.html", {"run": await read_run(control.database, given.id), "tests": control.plan.tests})
+
+
+@pages.add("POST", "cancel")
+async def cancel_run(control: Control, given: OneRun) -> Redirect:
+    await runs.cancel_run(control, given.id)
+    return Redirect("run", {"id": given.id})
+
+
+@pages.add("GET", "compare")
+async def compare(control: Control, given: Compared) -> View:
+    chosen = dict.fromkeys(filter(None, (given.baseline, given.other)))
+    found = [await _find(control, each) for each in chosen]
+    run_of, sources = {run.id: run for run, _ in found}, []
+    for run, place in found:
+        if run.status == "running":
+            raise ConflictError(f"run {run.id} is still running; its cases can be read when it has ended")
+        variant = run.variants[place].name
+        label = f"{variant} (run {run.id})"
+        columns, batches = await runs.run_table(control, run.id, place, label if len(run_of) > 1 else variant)
+        sources.append(Source(label, columns, _PacedRows([row async for rows in batches for row in rows])))
+
+    def weigh() -> dict[str, object]:
+        comparison = align(sources)
+        return report_context(comparison, summarize(comparison))
+
+    return View("compare.html", {**await in_thread(weigh), "compared": run_of.values()}, is_long=True)
+
+
+@pages.add("GET", "results.csv")
+async def download(control: Control, given: Saved) -> Download:
+    run, place = await _find(control, given.of)
+    name = f"{run.eval}-{run.variants[place].name}"
+    columns, batches = await runs.run_table(control, run.id, place, name)
+
+    async def text() -> AsyncIterator[str]:
+        yield "".join(sheet_text(columns, []))
+        async for rows in batches:
+            yield "".join(islice(sheet_text(columns, rows), 1, None))
+
+    plain = "".join(each if each.isascii() and each.isalnum() else "-" for each in name[:100])
+    return Download(f"run-{run.id}-{plain}.csv", text())
+
+
+@dataclass(frozen=True)
+class _PacedRows:
+    """Rows that a thread may read again and again without keeping the event loop waiting."""
+
+    rows: list[list[str]]
+
+    def __iter__(self) -> Iterator[list[str]]:
+        return paced(self.rows)
+
+
+async def _find(control: Control, results: str) -> tuple[Run, int]:
+    run_id, place = map(int, results.split("-"))
+    run = await read_run(control.database, run_id)
+    if place >= len(run.variants):
+        raise NotFoundError(f"run {run_id} has no such variant")
+    return run, place
