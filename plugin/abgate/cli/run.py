@@ -2,15 +2,17 @@
 
 import argparse
 import asyncio
+import shlex
 import signal
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 
 from abgate.cli import DONE, INCONCLUSIVE, INTERRUPTED, add_config_option
 from abgate.cli.compare import add_report_options, report
 from abgate.cli.run_request import add_request_options, config_for, request_of
+from abgate.config.routing import keyless_providers
 from abgate.control import runs
 from abgate.control.core import Control
 from abgate.control.evidence import confidence_of
@@ -18,6 +20,7 @@ from abgate.control.execution import Execution
 from abgate.decide.verdict import Verdict, describe_errors, too_many_errors, verdict
 from abgate.errors import InputError
 from abgate.evals.alignment import align
+from abgate.evals.compare import refuse_overwriting
 from abgate.evals.gates import min_pass_rate
 from abgate.evals.result_sheet import keep_earlier, results_path
 from abgate.evals.sheets import sheet_text
@@ -40,6 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    inputs = [path for path in (args.config, args.dataset, args.prompt_file) if path and Path(path).exists()]
+    for path in filter(None, (args.html, args.junit)):
+        refuse_overwriting(path, inputs)
     return asyncio.run(_run(args, request_of(args)))
 
 
@@ -48,13 +54,11 @@ async def _run(args: argparse.Namespace, request: RunRequest) -> int:
         if args.promote and control.config.experiments.auto_promotion is None:
             raise InputError("--promote needs an auto_promotion block in the config")
         execution = await _start(control, args, request)
-        print(f"Run {execution.run_id}: {execution.job.count:,} cases", file=sys.stderr)
-        with suppress(NotImplementedError):
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, execution.interrupt)
-        ended = await show_progress(execution.ended(), lambda: execution.done, execution.total)
+        cases = execution.job.count
+        print(f"Run {execution.run_id}: {cases:,} case{'s' * (cases != 1)}", file=sys.stderr)
+        ended = await _watch(execution)
         if ended.status != "finished":
-            return _stopped(ended)
+            return _stopped(args, ended, keyless_providers(control.config.settings.ai))
         paths = await _write_results(control, execution)
         outcomes = await read_outcomes(control.database, ended.id)
     assert outcomes
@@ -63,7 +67,7 @@ async def _run(args: argparse.Namespace, request: RunRequest) -> int:
         found = verdict(outcomes, confidence_of(control.config), experiment=ended.experiment)
     status = _report(args, ended, paths, found)
     if too_many_errors(outcomes):
-        retry = f"abgate run --resume {ended.rescored_from or ended.id}"
+        retry = _again(args, ended)
         print(f"Inconclusive: {describe_errors(outcomes)}. To retry them: {retry}", file=sys.stderr)
         return INCONCLUSIVE if status == DONE else status
     return status
@@ -77,10 +81,28 @@ async def _start(control: Control, args: argparse.Namespace, request: RunRequest
     return await runs.start_run(control, request, may_promote=args.promote)
 
 
-def _stopped(ended: Run) -> int:
-    resume = f"{ended.done:,} of {ended.total:,} results are stored. To go on: abgate run --resume {ended.id}"
+async def _watch(execution: Execution) -> Run:
+    """Ctrl-C stops the run in good order, so that every answer that has arrived is stored."""
+    loop = asyncio.get_running_loop()
+    with ExitStack() as handlers:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            with suppress(RuntimeError):  # on Windows, or outside the main thread
+                loop.add_signal_handler(number, execution.interrupt)
+                handlers.callback(loop.remove_signal_handler, number)
+        return await show_progress(execution.ended(), lambda: execution.done, execution.total)
+
+
+def _again(args: argparse.Namespace, ended: Run) -> str:
+    """The command that does what a run missed or erred on."""
+    config = [] if args.config == "abgate.yaml" else ["-c", args.config]
+    which = ["--rescore", ended.rescored_from] if ended.rescored_from else ["--resume", ended.id]
+    return shlex.join(map(str, ["abgate", "run", *config, *which, *(["--promote"] if args.promote else [])]))
+
+
+def _stopped(args: argparse.Namespace, ended: Run, notes: list[str]) -> int:
+    resume = f"{ended.done:,} of {ended.total:,} results are stored. To go on: {_again(args, ended)}"
     if ended.status == "failed":
-        raise InputError(f"the run stopped: {printable(ended.error or '')}\n{resume}")
+        raise InputError("\n".join([f"the run stopped: {printable(ended.error or '')}", *notes, resume]))
     print(f"The run was {ended.status}. {resume}", file=sys.stderr)
     return INTERRUPTED
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from msgspec.structs import astuple
 
 from abgate.config.load import Config, load_config
+from abgate.config.routing import keyless_providers
 from abgate.errors import InputError, NotFoundError
-from abgate.evals.layout import column_key
+from abgate.evals.datasets import variable_name
 from abgate.evals.result_sheet import results_path
 from abgate.store.runs import RunRequest, read_recipe
 from abgate.store.schema import open_database
@@ -72,10 +73,15 @@ async def config_for(args: argparse.Namespace, request: RunRequest) -> Config:
     if not request.dataset or not request.model:
         raise InputError("there is no abgate.yaml here; name a config with -c, or give --dataset and --model")
     models = {request.model: {"provider": "openai", "provider_model": request.model}}
-    return load_config({"ai": {"models": models, "experiments": {"store": str(_STORE_WITHOUT_CONFIG)}}})
+    config = load_config({"ai": {"models": models, "experiments": {"store": str(_STORE_WITHOUT_CONFIG)}}})
+    if args.rescore is None and keyless_providers(config.settings.ai):
+        raise InputError(
+            "with no config the provider is OpenAI: set OPENAI_API_KEY, or OPENAI_BASE_URL for another"
+        )
+    return config
 
 
 def _as_template(text: str | None) -> str | None:
     if not text or "{{" in text:
         return text
-    return f"{{{{{column_key(text)}}}}}"
+    return f"{{{{{variable_name(text)}}}}}"

@@ -88,10 +88,10 @@ def _targets(plan: Plan, request: RunRequest, spec: Eval) -> list[Target]:
     if request.experiment and request.model:
         raise InputError("name either an experiment or a model, not both")
     if request.experiment:
-        return [
-            target(each.name, each.spec, each.prompt or own)
-            for each in plan.test(request.experiment).variants
-        ]
+        variants = plan.test(request.experiment).variants
+        if request.prompt_file and all(each.prompt for each in variants):
+            raise InputError("each variant has a prompt of its own, so the prompt file would not be used")
+        return [target(each.name, each.spec, each.prompt or own) for each in variants]
     model = _plain_alias(plan, request.model or spec.model)
     return [target(None, Variant(model=model), own or plan.prompt_of.get(model))]
 

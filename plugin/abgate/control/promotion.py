@@ -26,10 +26,13 @@ class _Runs:
     finished: list[Finished]
 
     @property
-    def deciding(self) -> Outcomes | None:
-        first_hand = [run.outcomes for run in self.finished if not run.is_rescored]
-        place = deciding_run(first_hand)
-        return None if place is None else first_hand[place]
+    def first_hand(self) -> list[Finished]:
+        return [run for run in self.finished if not run.is_rescored]
+
+    @property
+    def deciding(self) -> Finished | None:
+        place = deciding_run([run.outcomes for run in self.first_hand])
+        return None if place is None else self.first_hand[place]
 
 
 async def offline_verdict(control: Control, name: str) -> Verdict:
@@ -78,16 +81,23 @@ async def _decide(reader: Reader, snapshot: Snapshot, name: str) -> Decision:
     barred = {each.name: "has weight 0" for each in test.variants if not each.spec.weight}
     barred |= {variant: "is paused" for experiment, variant in snapshot.pauses if experiment == name}
     live = (await live_evidence(reader, snapshot, test)).verdict()
-    return decide(settings, offline=_offline(by_eval), live=live, barred=barred)
+    decision = decide(settings, offline=_offline(by_eval), live=live, barred=barred)
+    reruns = [
+        f"Run {runs.deciding.id} counts for {each!r}, as its first on this revision; later runs do not."
+        for each, runs in by_eval.items()
+        if settings.evidence != "live" and runs.deciding and runs.deciding is not runs.finished[-1]
+    ]
+    return Decision(decision.promote, " ".join([decision.reason, *reruns]))
 
 
 def _offline(by_eval: Mapping[str, _Runs]) -> Outcomes | None:
     """Where an eval has no run that may promote, its errors explain why nothing is."""
-    deciding = [runs.deciding for runs in by_eval.values()]
-    for runs, outcomes in zip(by_eval.values(), deciding, strict=True):
-        if outcomes is None:
-            return next((run.outcomes for run in reversed(runs.finished) if not run.is_rescored), None)
-    return reduce(add, filter(None, deciding)) if deciding else None
+    deciding = []
+    for runs in by_eval.values():
+        if runs.deciding is None:
+            return runs.first_hand[-1].outcomes if runs.first_hand else None
+        deciding.append(runs.deciding.outcomes)
+    return reduce(add, deciding) if deciding else None
 
 
 def _is_rolled_back(

@@ -1,6 +1,7 @@
 """An eval's cases: what is put to the model, and how each answer is scored."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,18 +16,21 @@ from abgate.config.problems import Finding, Key
 from abgate.config.settings import Eval, GoldenCase, Judge, ScoreRule
 from abgate.errors import InputError, suggest
 from abgate.evals.binding import BoundScore, bind
-from abgate.evals.datasets import Row, as_cell, read_table
+from abgate.evals.datasets import Row, as_cell, read_table, variable_name
 from abgate.evals.isolation import paced
 from abgate.evals.repeats import Repeats
 from abgate.evals.scoring import Case
+from abgate.evals.spool import Spool
 from abgate.fingerprint import fingerprint
 from abgate.template import fill, variables
 from abgate_hooks.dialects.base import text_of
 
 DEFAULT_SCORE = "answer"  # the name of a score that the config gives none
-_INPUT_COLUMNS = ("input", "text", "question", "query", "user_input", "messages")
-_EXPECTED_COLUMNS = ("expected", "expected_output", "reference", "answer")
+_INPUT_COLUMNS = ("input", "text", "question", "query", "user_input", "messages", "prompt")
+_EXPECTED_COLUMNS = ("expected", "expected_output", "expected_answer", "reference", "ground_truth", "answer")
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 _MOST_ROWS_REPORTED = 10
+_BRACED = re.compile(r"\{\{([^{}]+)\}\}")
 
 Input = str | Sequence[Message]
 
@@ -55,8 +59,9 @@ class Cases:
         self.columns: Sequence[str] = ("input", "expected")
         self._spec, self._folder, self._judge = spec, folder, judge
         self._found: list[Finding] = []
-        self._bound: dict[str, BoundScore] = {}
+        self._bound: dict[str, BoundScore | str] = {}  # or what is wrong with the rule
         self._inline: list[EvalCase] = []
+        self._input = spec.input or "{{input}}"
         if bool(spec.dataset) == bool(spec.golden_set):
             given = "has both; keep one" if spec.dataset else "is empty or missing"
             self._found.append(
@@ -75,55 +80,76 @@ class Cases:
         if not self._spec.dataset:
             yield from self._inline
             return
-        for place, row in self._table.rows():
-            where = f"{self._spec.dataset}, {place}: "
-            yield _case(row.get("id", "").strip(), self._input, row, self._scores, ("dataset",), where)
+        id_column = next((name for name in self.columns if name.lower() == "id"), "id")
+        for place, row in self._rows:
+            asked, where = _filled(self._input, row), f"{self._spec.dataset}, {place}: "
+            yield _case(row.get(id_column, "").strip(), asked, row, self._scores, ("dataset",), where)
+
+    @property
+    def input_columns(self) -> list[str]:
+        return _variables(self._input)
 
     def problems(self) -> Iterator[Finding]:
         yield from dict.fromkeys(self._found)
         if self._found and self._spec.dataset:
             return
-        ids, count, reported = Repeats(), 0, 0
-        try:
-            for case in paced(self):
-                count += 1
-                if case.id:
-                    ids.note(case.id)
-                if (message := _problem_of(case)) and (reported := reported + 1) <= _MOST_ROWS_REPORTED:
-                    yield case.key, case.place + message
-            if repeated := ids.found():
-                for case in islice((case for case in self if case.id in repeated), _MOST_ROWS_REPORTED):
-                    yield case.key, f"{case.place}the id {case.id!r} is a duplicate; each case needs its own"
-        except InputError as error:
-            yield ("dataset",), str(error)
-        else:
-            if self._spec.dataset and not count:
-                yield ("dataset",), f"{self._spec.dataset} has no cases"
+        ids, faulty = Repeats(), 0
+        for case in paced(self):
+            if case.id:
+                ids.note(case.id)
+            if (message := _problem_of(case)) and (faulty := faulty + 1) <= _MOST_ROWS_REPORTED:
+                yield case.key, case.place + message
+        if faulty > _MOST_ROWS_REPORTED:
+            source = "dataset" if self._spec.dataset else "golden_set"
+            yield (source,), f"and {faulty - _MOST_ROWS_REPORTED:,} more cases have a problem"
+        if repeated := ids.found():
+            for case in islice((case for case in self if case.id in repeated), _MOST_ROWS_REPORTED):
+                yield case.key, f"{case.place}the id {case.id!r} is a duplicate; each case needs its own"
 
     def _open_dataset(self, path: Path, also_wanted: Collection[str]) -> None:
         spec = self._spec
-        named = _variables(
-            [spec.input, spec.expected, *([r.expected, r.options] for r in spec.scores.values())]
-        )
+        templates = [spec.input, spec.expected, *([r.expected, r.options] for r in spec.scores.values())]
         usual = [*(() if spec.input else _INPUT_COLUMNS), *_EXPECTED_COLUMNS]
         try:
-            self._table = read_table(path, ["id", *named, *also_wanted, *usual])
+            table = read_table(path, ["id", *usual, *also_wanted, *_variables(templates)])
+            self._rows = Spool(paced(table.rows()))
         except InputError as error:
             self._found.append((("dataset",), str(error)))
             return
-        self.columns = self._table.columns
+        self.columns = table.columns
         self._input = spec.input or self._usual(_INPUT_COLUMNS) or ""
-        if not self.columns:
+        if not any(self._rows):
             self._found.append((("dataset",), f"{path} has no cases"))
             return
-        if not self._input:
-            self._found.append(
-                (("input",), f"say which column of {path} is the input: {', '.join(self.columns)}")
-            )
-        self._require(("input",), _variables(spec.input))
         expected = self._usual(_EXPECTED_COLUMNS) if spec.expected is None else spec.expected
+        choices = ", ".join(self.columns)
+        if not self._input:
+            self._found.append((("input",), f"say which column of {path} is the input: {choices}"))
+        self._require(("input",), _variables(spec.input))
+        self._refuse_near_variables(templates)
+        if expected is None and not (spec.scores or spec.scorer):
+            self._found.append(
+                (("expected",), f"say which column of {path} is the expected answer: {choices}")
+            )
+            return
         rules = spec.scores or {DEFAULT_SCORE: ScoreRule(scorer=spec.scorer or "exact_match")}
         self._scores = self._bind_all(rules, expected, lambda name: ("scores", name) if spec.scores else ())
+
+    def _refuse_near_variables(self, templates: object) -> None:
+        """`input: text` and `{{Ticket text}}` are plain text, which every case would get as it stands."""
+        names = {variable_name(column) for column in self.columns}
+        bare = {"input": self._spec.input, "expected": self._spec.expected}
+        near = [((key,), text) for key, text in bare.items() if isinstance(text, str) and "{{" not in text]
+        near += [
+            (("dataset",), found[0])
+            for found in _BRACED.finditer(as_cell(templates))
+            if not variables(found[0])
+        ]
+        self._found += [
+            (key, f"{text!r} is plain text; for the column, write '{{{{{variable_name(text)}}}}}'")
+            for key, text in near
+            if variable_name(text) in names
+        ]
 
     def _golden(self, given: GoldenCase, key: Key) -> EvalCase:
         spec = self._spec
@@ -133,10 +159,12 @@ class Cases:
         through_row = None if expected is None else "{{expected}}"
         scores = self._bind_all(spec.scores, through_row, lambda name: ("scores", name))
         scores |= self._bind_all(given.scores, through_row, lambda name: (*key, "scores", name))
-        if not scores or given.scorer or given.options or (given.scores and given.expected is not None):
+        unused = given.expected is not None and not any("expected" in s.variables for s in scores.values())
+        if not (spec.scores or given.scores) or given.scorer or given.options or (scores and unused):
             rule = ScoreRule(scorer=given.scorer or spec.scorer or "exact_match", options=given.options)
             scores |= self._bind_all({DEFAULT_SCORE: rule}, through_row, lambda _: key)
-        return _case(given.id or "", spec.input or "{{input}}", row, scores, key)
+        asked = _filled(spec.input, row) if spec.input else given.input
+        return _case(given.id or "", asked, row, scores, key)
 
     def _bind_all(
         self, rules: Mapping[str, ScoreRule], expected: str | None, key_of: Callable[[str], Key]
@@ -147,15 +175,20 @@ class Cases:
                 option.startswith("expected") for option in given.options
             )
             rule = given if has_own else replace(given, expected=expected)
-            try:
-                if (known := fingerprint(rule)) not in self._bound:
-                    self._bound[known] = bind(rule, folder=self._folder, judge=self._judge)
-            except InputError as error:
-                self._found.append((key_of(name), str(error)))
-                continue
-            if self._require(key_of(name), self._bound[known].variables):
-                scores[name] = self._bound[known]
+            bound = self._bind(rule)
+            if isinstance(bound, str):
+                self._found.append((key_of(name), bound))
+            elif self._require(key_of(name), bound.variables):
+                scores[name] = bound
         return scores
+
+    def _bind(self, rule: ScoreRule) -> BoundScore | str:
+        if (known := fingerprint(rule)) not in self._bound:
+            try:
+                self._bound[known] = bind(rule, folder=self._folder, judge=self._judge)
+            except InputError as error:
+                self._bound[known] = str(error)
+        return self._bound[known]
 
     def _require(self, key: Key, names: Iterable[str]) -> bool:
         source = self._spec.dataset or "a golden set"
@@ -170,10 +203,9 @@ class Cases:
 
 
 def _case(
-    given_id: str, template: Input, row: Row, scores: Mapping[str, BoundScore], key: Key, place: str = ""
+    given_id: str, asked: Input, row: Row, scores: Mapping[str, BoundScore], key: Key, place: str = ""
 ) -> EvalCase:
-    filled = _filled(template, row)
-    messages = _as_messages(filled) if isinstance(filled, str) else filled
+    messages = _as_messages(asked) if isinstance(asked, str) else asked
     question = next(
         (text_of(turn.get("content")) for turn in reversed(messages) if turn.get("role") == "user"), ""
     )
@@ -185,7 +217,7 @@ def _as_messages(text: str) -> Sequence[Message]:
     if text.startswith("["):
         with suppress(ValueError, RecursionError):
             turns = json.loads(text)
-            if turns and all(isinstance(turn, dict) and "role" in turn for turn in turns):
+            if turns and all(isinstance(turn, dict) and turn.get("role") in _ROLES for turn in turns):
                 return list(turns)
     return [{"role": "user", "content": text}]
 
@@ -203,8 +235,8 @@ def _variables(template: object) -> list[str]:
 
 
 def _problem_of(case: EvalCase) -> str | None:
-    if not all(isinstance(turn.get("role"), str) for turn in case.messages):
-        return "each message needs a role"
+    if not all(turn.get("role") in _ROLES for turn in case.messages):
+        return f"each message needs a role: {', '.join(_ROLES)}"
     if not any(str(turn.get("content") or "").strip() for turn in case.messages):
         return "the input is empty"
     for name, score in case.scores.items():

@@ -1,13 +1,13 @@
 """A dataset's rows, from CSV, JSON Lines or YAML. Every cell is text; a list or a mapping is its JSON."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from abgate.config.document import read_texts
 from abgate.errors import InputError
-from abgate.evals.layout import column_key
 from abgate.evals.sheets import read_sheet, write_sheet
 from abgate.files import open_text, write_atomically
 from abgate_hooks import rawjson
@@ -27,7 +27,7 @@ class Table:
 
 
 def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
-    """A column that is one of `wanted` but for its case and spaces is spelled as it is there."""
+    """A column with the same `variable_name` as one of `wanted` is spelled as it is there."""
     suffix = path.suffix.lower()
     if suffix in _JSON_LINES:
         return _of_records(path, lambda: _json_lines(path), wanted)
@@ -35,13 +35,21 @@ def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
         records = _yaml_records(path)
         return _of_records(path, lambda: records, wanted)
     sheet = read_sheet(path, wanted=wanted)
+    columns = _spelled(sheet.columns, wanted)
 
     def rows() -> Iterator[Placed]:
-        return (
-            (f"line {line}", dict(zip(sheet.columns, cells, strict=True))) for line, cells in sheet.numbered()
-        )
+        return ((f"line {line}", dict(zip(columns, cells, strict=True))) for line, cells in sheet.numbered())
 
-    return Table(sheet.columns, rows)
+    if len(set(columns)) < len(columns):
+        twice = max(columns, key=columns.count)
+        raise InputError(f"{path}: several columns could be {twice!r}; rename all but one")
+    return Table(columns, rows)
+
+
+def variable_name(column: str) -> str:
+    """How a template can name a column: `Ticket (text)` is `ticket_text`, and `1st try` is `_1st_try`."""
+    name = "_".join(re.findall(r"\w+", column.casefold()))
+    return name if name[:1].isidentifier() else f"_{name}"
 
 
 def write_table(path: Path, records: Sequence[Mapping[str, object]]) -> None:
@@ -68,14 +76,20 @@ def as_cell(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
+def _spelled(columns: Sequence[str], wanted: Collection[str]) -> list[str]:
+    spellings = {variable_name(name): name for name in wanted}
+    return [name if name in wanted else spellings.get(variable_name(name), name.strip()) for name in columns]
+
+
 def _of_records(path: Path, records: Callable[[], Iterable[Placed]], wanted: Collection[str]) -> Table:
-    spelled = {column_key(name): name for name in wanted}
-    keys = {key: None for _, record in records() for key in record}
-    names = {key: key if key in wanted else spelled.get(column_key(key), key.strip()) for key in keys}
+    keys = list({key: None for _, record in records() for key in record})
+    names = dict(zip(keys, _spelled(keys, wanted), strict=True))
     blank = dict.fromkeys(names.values(), "")
 
     def rows() -> Iterator[Placed]:
         for place, record in records():
+            if not record:
+                continue
             row = {names.get(key, key): cell for key, cell in record.items()}
             if len(row) < len(record):
                 raise InputError(f"{path}, {place}: two keys differ only in case or spaces; remove one")

@@ -12,7 +12,7 @@ from typing import Any
 
 from abgate.errors import InputError
 from abgate.evals.datasets import as_cell, read_table, write_table
-from abgate.evals.isolation import describe, in_thread
+from abgate.evals.isolation import describe, in_thread, settled
 from abgate.evals.result_sheet import keep_earlier, results_path
 from abgate.evals.runner import work_through
 from abgate.evals.scoring import MetricResult
@@ -107,11 +107,11 @@ class Experiment:
         await work_through(places(), work, self._concurrency)
         if errors:
             log.warning("%d of %d rows raised; the first: %s", len(errors), len(rows), errors[min(errors)])
-        model = returned[min(returned)] if returned else {}
-        named = {"experiment_name": model.get("experiment_name") or kwargs.get("experiment_name") or name}
+        first = returned[min(returned)] if returned else {"response": None}
+        named = {"experiment_name": first.get("experiment_name") or kwargs.get("experiment_name") or name}
         for place, error in errors.items():  # in the columns of the others, so that it can be compared
-            returned[place] = {column: rows[place].get(column) for column in model or rows[place]}
-            returned[place] |= {**named, "error": error}
+            kept = {column: cell for column, cell in rows[place].items() if column in first or column == "id"}
+            returned[place] = dict.fromkeys(first) | kept | named | {"error": error}
         results = Results(
             name, path, (returned[place] | named | returned[place] for place in sorted(returned))
         )
@@ -120,7 +120,8 @@ class Experiment:
 
     async def _call(self, row: Record, kwargs: Mapping[str, Any]) -> Record | None:
         call = partial(self._function, dict(row), **kwargs)
-        returned = await (call() if inspect.iscoroutinefunction(self._function) else in_thread(call))
+        is_async = inspect.iscoroutinefunction(self._function)
+        returned = await settled(call() if is_async else await in_thread(call))
         if returned is not None and not isinstance(returned, Mapping):
             raise TypeError(f"the experiment returned {type(returned).__name__}, not a dict")
         return None if returned is None else dict(returned)

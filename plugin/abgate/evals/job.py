@@ -63,11 +63,11 @@ class Job:
 
     def numbered(self) -> Iterator[tuple[int, str, EvalCase]]:
         """Each case with its place and its id. A made-up id does not depend on the order of the cases."""
-        twins = Counter[str]()
+        twins, columns = Counter[str](), self.cases.input_columns
         for index, case in enumerate(self.cases):
-            case_id = case.id or _input_id(case)
+            case_id = case.id or _input_id(case, columns)
             if not case.id and self._alike and case_id in self._alike:
-                case_id += f"-{_content(case)[:6]}"
+                case_id += f"-{fingerprint(ascii(sorted(case.case.row.values())))[:6]}"
                 twins[case_id] += 1
                 case_id += f"-{twins[case_id]}" if twins[case_id] > 1 else ""
             yield index, case_id, case
@@ -94,23 +94,21 @@ def make_job(
     ]
     if found:
         raise InputError("\n  ".join([f"the eval {name!r} cannot be run:", *found]))
-    inputs, names = Repeats(), set()
-    scorers: dict[int, BoundScore] = {}
+    inputs, columns, names = Repeats(), cases.input_columns, set()
+    scorers: set[BoundScore] = set()
     count = in_any_order = 0
     in_order = ""
     for case in paced(cases):
         content = _content(case)
-        count, in_any_order, in_order = (
-            count + 1,
-            in_any_order + int(content, 16),
-            fingerprint(in_order, content),
-        )
+        count += 1
+        in_any_order += int(content, 16)
+        in_order = fingerprint(in_order, content)
         names.add(tuple(case.scores))
-        scorers |= {id(score): score for score in case.scores.values()}
+        scorers.update(case.scores.values())
         if not case.id:
-            inputs.note(_input_id(case))
-    graded_by = judge_behind if any(score.uses_judge for score in scorers.values()) else None
-    scoring = sorted(fingerprint(score.identity()) for score in scorers.values())
+            inputs.note(_input_id(case, columns))
+    graded_by = judge_behind if any(score.uses_judge for score in scorers) else None
+    scoring = sorted(fingerprint(score.identity()) for score in scorers)
     revision = fingerprint(f"{in_any_order:x}", scoring, graded_by, [target.sends for target in targets])
     sequence = fingerprint(revision, in_order, spec.repeats)
     same_names = names.pop() if len(names) == 1 else None
@@ -128,9 +126,10 @@ def make_job(
     )
 
 
-def _input_id(case: EvalCase) -> str:
+def _input_id(case: EvalCase, columns: Sequence[str]) -> str:
+    """From the input's cells, so that runs with different words around them can be compared."""
     # It starts with a letter, or a spreadsheet would read 12e345678901 as a number.
-    return f"c{fingerprint(ascii(case.messages))[:14]}"
+    return f"c{fingerprint(ascii([case.case.row[name] for name in sorted(columns)]))[:14]}"
 
 
 def _content(case: EvalCase) -> str:

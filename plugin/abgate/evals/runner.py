@@ -16,7 +16,7 @@ from abgate.evals.scoring import ScoreError
 T = TypeVar("T")
 N = TypeVar("N", int, float)
 
-_HOPELESS = 40  # calls that fail alike, with none answered, before a run gives up
+_HOPELESS = 40  # calls that fail, with none answered, before a run gives up
 
 
 class Task(NamedTuple):
@@ -149,9 +149,9 @@ class Runner:
     def _stop_if_hopeless(self, model: str, error: ModelError) -> None:
         """A wrong key or model would fail every case. Gemini reports a wrong key with 400."""
         is_new = model not in self._answering
-        self._refusals += is_new and error.status in (None, 400)
+        self._refusals += is_new
         wrong_key = error.status == 401 or (error.status == 400 and "api key" in str(error).lower())
-        if wrong_key or (is_new and (error.status in (403, 404) or self._refusals >= _HOPELESS)):
+        if wrong_key or (is_new and (error.status in (402, 403, 404) or self._refusals >= _HOPELESS)):
             raise InputError(f"{model}: {error}")
 
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import isfinite
 from typing import Any
 
 
@@ -63,6 +64,8 @@ class Scorer:
         if not isinstance(returned, Score) or returned.passed not in (True, False):
             raise ScoreError(f"returned {returned!r:.80}; return a bool, or a Score whose `passed` is one")
         value = None if returned.value is None else float(returned.value)
+        if value is not None and not isfinite(value):  # `nan > 0.5` is False, which would pose as a failure
+            raise ScoreError(f"gave the value {value}, which is not a finite number")
         predicted = None if returned.predicted is None else str(returned.predicted)
         return Score(bool(returned.passed), value, str(returned.reason or ""), predicted)
 

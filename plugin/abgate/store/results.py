@@ -1,5 +1,6 @@
 """The results of eval runs: one row for each case and target."""
 
+import json
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from itertools import groupby
@@ -11,18 +12,17 @@ from msgspec.structs import astuple
 
 from abgate.decide.verdict import Outcomes
 from abgate.evals.results import Result
-from abgate.store.database import Reader, Row, Transaction
+from abgate.store.database import Reader, Row, Transaction, storable
 from abgate.store.pages import Page, Paging
 from abgate.store.runs import VariantCounts
-from abgate_hooks import rawjson
 
 _FIELDS = Result.__struct_fields__
 _JSON_FIELDS = 3  # the last ones
 _SELECT = f"SELECT {', '.join(_FIELDS)} FROM ai_eval_results WHERE run_id = $1"
 _COLUMNS = ("run_id", "eval_name", "created_at", "target", *_FIELDS)
-_REPLACE = "ON CONFLICT (run_id, case_index, target) DO UPDATE SET " + ", ".join(
-    f"{column} = excluded.{column}" for column in _COLUMNS
-)
+_REPLACE = f"""ON CONFLICT (run_id, case_index, target)
+    DO UPDATE SET {", ".join(f"{column} = excluded.{column}" for column in _COLUMNS)}
+    WHERE ai_eval_results.passed IS NULL"""
 CASES_AT_ONCE = 200  # so that reading a long run never holds up the event loop
 
 
@@ -33,7 +33,7 @@ async def write_results(
     rows, now = [], time()
     for target, result in results:
         values = astuple(result)
-        as_text = [rawjson.encode(msgspec.to_builtins(value)).decode() for value in values[-_JSON_FIELDS:]]
+        as_text = map(_json, values[-_JSON_FIELDS:])
         rows.append((run_id, eval_name, now, target, *values[:-_JSON_FIELDS], *as_text))
     await transaction.insert("ai_eval_results", _COLUMNS, rows, _REPLACE)
 
@@ -87,6 +87,13 @@ async def recount(reader: Reader, run_id: int, names: Sequence[str]) -> tuple[li
     return counts, Outcomes(tuple(names), dict(patterns), tuple(latencies))
 
 
+def _json(value: object) -> str:
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:  # half an emoji
+        return str(storable(json.dumps(msgspec.to_builtins(value), ensure_ascii=False)))
+
+
 def _result(row: Row) -> Result:
-    values = [*row[:-_JSON_FIELDS], *(rawjson.value(text.encode()) for text in row[-_JSON_FIELDS:])]
+    values = [*row[:-_JSON_FIELDS], *map(msgspec.json.decode, row[-_JSON_FIELDS:])]
     return msgspec.convert(dict(zip(_FIELDS, values, strict=True)), Result, strict=False)

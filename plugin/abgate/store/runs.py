@@ -11,7 +11,7 @@ from abgate.decide.promotion import Decision
 from abgate.decide.verdict import Outcomes
 from abgate.errors import NotFoundError
 from abgate.evals.job import Job, Target
-from abgate.store.database import Reader, Transaction
+from abgate.store.database import Reader, Transaction, storable
 from abgate.store.ledger import as_json
 from abgate.store.pages import Page, Paging, read_page, select
 from abgate.store.processes import ALIVE
@@ -76,6 +76,7 @@ class Run(Struct, frozen=True):
 
 
 class Finished(Struct, frozen=True):
+    id: int
     outcomes: Outcomes
     is_rescored: bool
 
@@ -147,7 +148,7 @@ async def read_runs(reader: Reader, paging: Paging) -> Page[Run]:
 
 
 async def read_recipe(reader: Reader, run_id: int) -> Recipe:
-    recipe = await reader.fetch_value("SELECT recipe FROM ai_eval_runs WHERE id = $1", run_id)
+    recipe = await reader.fetch_value("SELECT recipe FROM ai_eval_runs WHERE id = $1", storable(run_id))
     if recipe is None:
         raise NotFoundError(f"there is no run {run_id}")
     return msgspec.json.decode(recipe, type=Recipe)
@@ -216,14 +217,14 @@ async def evals_run_on(reader: Reader, experiment: str) -> list[str]:
 async def finished_runs(reader: Reader, experiment: str, eval_name: str, revision: str) -> list[Finished]:
     """In the order in which they finished."""
     rows = await reader.fetch(
-        """SELECT outcomes, rescored_from FROM ai_eval_runs
+        """SELECT id, outcomes, rescored_from FROM ai_eval_runs
            WHERE experiment = $1 AND eval_name = $2 AND revision = $3 AND outcomes IS NOT NULL
            ORDER BY finished_at, id""",
         experiment,
         eval_name,
         revision,
     )
-    return [Finished(_outcomes(text), rescored_from is not None) for text, rescored_from in rows]
+    return [Finished(run_id, _outcomes(text), earlier is not None) for run_id, text, earlier in rows]
 
 
 def _outcomes(text: str) -> Outcomes:

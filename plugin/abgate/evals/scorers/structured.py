@@ -79,7 +79,7 @@ def _field(output: str, path: str) -> Any:
     """The value at a path like `ticket.labels.0`, in the last JSON of the answer that has it."""
     values = json_values(output)
     if not values:
-        raise LookupError("the answer holds no JSON")
+        raise LookupError("the answer holds no valid JSON")
     # An array beside an object is more often prose, like the citation [1].
     for value in reversed([value for value in values if isinstance(value, dict)] or values):
         if isinstance(value, dict) and path in value:

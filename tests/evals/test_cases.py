@@ -1,0 +1,144 @@
+import json
+
+import pytest
+
+from abgate.config.load import load_config
+from abgate.control.jobs import plan_job
+from abgate.errors import InputError
+from abgate.store.runs import RunRequest
+from abgate.traffic.plan import Plan
+from tests.harness import make_config, write_config
+
+
+@pytest.fixture
+def job(tmp_path):
+    async def make(content=None, file="cases.csv", **spec):
+        if content is not None:
+            (tmp_path / file).write_bytes(content if isinstance(content, bytes) else content.encode())
+            spec["dataset"] = file
+        config = make_config("http://127.0.0.1:9/v1", evals={"e": {"model": "small", **spec}})
+        plan = Plan(load_config(write_config(tmp_path / "abgate.yaml", config)), {})
+        return await plan_job(plan, RunRequest())
+
+    return make
+
+
+def seen(job):
+    return [
+        (case_id, case.case.input, *(score.expected(case.case) for score in case.scores.values()))
+        for _, case_id, case in job.numbered()
+    ]
+
+
+CLEAN = "id,input,expected\n007,é,N/A\n7,b,None\n8,c,0\n"
+SAVED = {
+    "clean.csv": CLEAN,
+    "marked.csv": "\ufeff" + CLEAN,
+    "excel.csv": ("My cases\r\n\r\n" + CLEAN.replace("id,input", "ID, Input ").replace(",", ";")).encode(
+        "cp1252"
+    ),
+    "wide.tsv": CLEAN.replace(",", "\t").encode("utf-16"),
+    "lines.jsonl": '\ufeff{"id": "007", "input": "é", "expected": "N/A"}\r\n\r\n{"ID": 7, "Input": "b", '
+    '"expected": "None"}\n{"id": 8, "input": "c", "expected": 0}',
+    "list.yaml": "- {id: 007, input: é, expected: N/A}\n- {id: 7, input: b, expected: None}\n"
+    "- {id: 8, input: c, expected: 0}",
+}
+
+
+@pytest.mark.parametrize("file", SAVED)
+async def test_every_cell_stays_text_however_the_file_was_saved(job, file):
+    made = await job(SAVED[file], file)
+    assert seen(made) == [("007", "é", "N/A"), ("7", "b", "None"), ("8", "c", "0")]
+    assert made.revision == (await job(CLEAN)).revision
+
+
+async def test_a_template_can_name_any_column(job):
+    made = await job("Ticket (text),1st Label\nhi,x\n", input="> {{ticket_text}}", expected="{{_1st_label}}")
+    assert seen(made)[0][1:] == ("> hi", "x")
+
+
+async def test_ids_survive_sorting_a_new_template_and_a_new_scorer(job):
+    rows = ["same,a", "other,b", "same,c", "same,c"]
+    first = await job("\n".join(["input,expected", *rows]))
+    backwards = await job("\n".join(["input,expected", *reversed(rows)]))
+    reworded = await job("\n".join(["input,expected", *rows]), input="Q: {{input}}", scorer="contains")
+    assert len({case[0] for case in seen(first)}) == 4
+    assert sorted(seen(first)) == sorted(seen(backwards))
+    assert [case[0] for case in seen(first)] == [case[0] for case in seen(reworded)]
+    assert first.revision == backwards.revision != reworded.revision
+    assert first.sequence != backwards.sequence
+
+
+async def test_the_input_may_be_messages_from_a_template_or_from_a_cell(job):
+    turns = [{"role": "assistant", "content": "Yes?"}, {"role": "user", "content": 'Say "hi"'}]
+    template = [turns[0], {"role": "user", "content": "{{ask}}"}]
+    for made in (
+        await job('ask,expected\n"Say ""hi""",hi', input=template),
+        await job(json.dumps({"messages": turns, "expected": "hi"}), "cases.jsonl"),
+        await job(golden_set=[{"input": turns, "expected": "hi"}]),
+    ):
+        (case,) = made.cases
+        assert (list(case.messages), case.case.input) == (turns, 'Say "hi"')
+
+
+async def test_braces_in_a_case_are_not_a_template(job):
+    made = await job(golden_set=[{"id": "a", "input": "{{x}}", "expected": "{{y}}"}])
+    assert seen(made) == [("a", "{{x}}", "{{y}}")]
+
+
+@pytest.mark.parametrize(
+    ("rule", "names"),
+    [({"scorer": "contains"}, ["s"]), ({"scorer": "not_contains", "expected": "sorry"}, ["s", "answer"])],
+)
+async def test_the_expected_answer_of_a_golden_case_is_checked_exactly_once(job, rule, names):
+    case = {"input": "q", "expected": "a"}
+    assert list((await job(golden_set=[case], scores={"s": rule})).score_names) == names
+    assert list((await job(golden_set=[case | {"scores": {"s": rule}}])).score_names) == names
+
+
+@pytest.mark.parametrize(
+    ("content", "spec", "message"),
+    [
+        ("input,expected\n", {}, "has no cases"),
+        ("a,expected\nx,y", {}, "is the input: a, expected"),
+        ("input,b\nx,y", {}, "is the expected answer: input, b"),
+        ("text,expected\nx,y", {"input": "{{txt}}"}, "no column 'txt'; did you mean 'text'"),
+        ("text,expected\nx,y", {"input": "text"}, "write '{{text}}'"),
+        ("My Text,expected\nx,y", {"input": "Q: {{My Text}}"}, "write '{{my_text}}'"),
+        ("a b,a.b,expected\nx,y,z", {"input": "{{a_b}}"}, "several columns could be 'a_b'"),
+        ("id,input,expected\n1,x,y\n1,z,y", {}, "line 3: the id '1' is a duplicate"),
+        ("input,expected\n,y", {}, "line 2: the input is empty"),
+        ("input,expected\nx,y\nz,", {"scorer": "contains"}, "line 3: contains: `expected` is empty"),
+        ("input,expected\n" + "x,(\n" * 12, {"scorer": "regex"}, "and 2 more cases"),
+        ("input,expected\nx,y\nx,y,z", {}, "line 3: 3 cells"),
+        (None, {"golden_set": []}, "golden_set"),
+        (None, {"golden_set": [{"input": "q", "expcted": "a"}]}, "did you mean 'expected'"),
+        (
+            None,
+            {"golden_set": [{"input": "q", "expected": "a", "scorrer": "regex"}]},
+            "did you mean 'scorer'",
+        ),
+        (
+            None,
+            {"golden_set": [{"input": "q", "expected": "(", "scorer": "regex"}]},
+            "not a regular expression",
+        ),
+        (None, {"golden_set": [{"input": [{"content": "q"}], "expected": "a"}]}, "role"),
+    ],
+)
+async def test_mistakes_are_named_before_any_call(job, content, spec, message):
+    with pytest.raises(InputError) as raised:
+        await job(content, **spec)
+    assert message in str(raised.value)
+
+
+async def test_the_revision_follows_what_is_tested_and_not_how_it_is_run(job):
+    base = (await job(CLEAN)).revision
+    assert (await job(CLEAN, concurrency=2, retries=0, timeout=5, repeats=3)).revision == base
+    others = [
+        await job(CLEAN.replace("None", "Some")),
+        await job(CLEAN, scorer="contains"),
+        await job(CLEAN, prompt="greeting/v1"),
+        await job(CLEAN, params={"temperature": 0}),
+    ]
+    assert len({base, *(other.revision for other in others)}) == 5
