@@ -1,9 +1,6 @@
 """The HTML report, in a real browser."""
 
-import shutil
-
 import pytest
-from playwright.async_api import async_playwright
 
 from abgate.evals.alignment import align
 from abgate.evals.sources import Source
@@ -26,25 +23,16 @@ AFTER = run("new", ("the blue door", "correct"), ("no", "incorrect"), ("", ""), 
 
 
 @pytest.fixture
-async def visit(tmp_path):
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium)
-        page = await browser.new_page(viewport={"width": 360, "height": 700})
-        complaints = []  # a script's errors, and whatever the Content-Security-Policy refuses
-        page.on("console", complaints.append)
-        page.on("pageerror", complaints.append)
+async def visit(tmp_path, page):
+    await page.set_viewport_size({"width": 360, "height": 700})
 
-        async def visit(*sources):
-            comparison = align(sources)
-            write_html(tmp_path / "report.html", comparison, summarize(comparison))
-            await page.goto((tmp_path / "report.html").as_uri())
-            return page
+    async def visit(*sources):
+        comparison = align(sources)
+        write_html(tmp_path / "report.html", comparison, summarize(comparison))
+        await page.goto((tmp_path / "report.html").as_uri())
+        return page
 
-        yield visit
-        await browser.close()
-    assert complaints == []
+    return visit
 
 
 async def test_cases_are_paged_filtered_and_shown_as_text_with_their_differences(visit):

@@ -57,7 +57,8 @@ def axis(values: Iterable[float | None], *, centred: bool = False) -> Axis:
 
 def band(points: Sequence[tuple[float, float, float, float]]) -> Band:
     """From (x, value, low, high). The first, very wide intervals run off the chart rather than flatten it."""
-    x = axis(point[0] for point in points)
+    first, last = points[0][0], points[-1][0]
+    x = Axis(first, last) if first < last else axis([last])
     reach = axis(bound for at, _, *bounds in points if at >= x.high / 5 for bound in bounds)
     room = (reach.high - reach.low) / 6
     y = Axis(reach.high + room, reach.low - room)
