@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import shlex
 import signal
 import sys
@@ -19,12 +20,11 @@ from abgate.control.evidence import confidence_of
 from abgate.control.execution import Execution
 from abgate.decide.verdict import Verdict, describe_errors, too_many_errors, verdict
 from abgate.errors import InputError
-from abgate.evals.alignment import align
 from abgate.evals.compare import refuse_overwriting
 from abgate.evals.gates import min_pass_rate
+from abgate.evals.read_back import read_back
 from abgate.evals.result_sheet import keep_earlier, results_path
 from abgate.evals.sheets import sheet_text
-from abgate.evals.sources import file_source
 from abgate.evals.summary import summarize
 from abgate.files import write_atomically
 from abgate.reports.progress import show_progress
@@ -46,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
     inputs = [path for path in (args.config, args.dataset, args.prompt_file) if path and Path(path).exists()]
     for path in filter(None, (args.html, args.junit)):
         refuse_overwriting(path, inputs)
+    gc.freeze()  # the modules live for good, so no collection need visit them, not even the one at exit
     return asyncio.run(_run(args, request_of(args)))
 
 
@@ -59,13 +60,13 @@ async def _run(args: argparse.Namespace, request: RunRequest) -> int:
         ended = await _watch(execution)
         if ended.status != "finished":
             return _stopped(args, ended, keyless_providers(control.config.settings.ai))
-        paths = await _write_results(control, execution)
+        files = await _write_results(control, execution)
         outcomes = await read_outcomes(control.database, ended.id)
     assert outcomes
     found = None
     if ended.experiment:
         found = verdict(outcomes, confidence_of(control.config), experiment=ended.experiment)
-    status = _report(args, ended, paths, found)
+    status = _report(args, ended, files, found)
     if too_many_errors(outcomes):
         retry = _again(args, ended)
         print(f"Inconclusive: {describe_errors(outcomes)}. To retry them: {retry}", file=sys.stderr)
@@ -107,10 +108,10 @@ def _stopped(args: argparse.Namespace, ended: Run, notes: list[str]) -> int:
     return INTERRUPTED
 
 
-async def _write_results(control: Control, execution: Execution) -> list[Path]:
+async def _write_results(control: Control, execution: Execution) -> dict[str, Path]:
     """One file for each variant, so that any two can be compared."""
     request, job = (await read_recipe(control.database, execution.run_id)).request, execution.job
-    base, paths = request.name or _as_file_name(job.name), []
+    base, files = request.name or _as_file_name(job.name), {}
     for place, target in enumerate(job.targets):
         name = f"{base}-{_as_file_name(target.variant)}" if target.variant else base
         path = results_path(Path(), name)
@@ -121,15 +122,16 @@ async def _write_results(control: Control, execution: Execution) -> list[Path]:
             async for rows in batches:
                 file.writelines(islice(sheet_text(columns, rows), 1, None))
         print(f"Wrote {path}", file=sys.stderr)
-        paths.append(path)
-    return paths
+        files[name] = path
+    return files
 
 
-def _report(args: argparse.Namespace, ended: Run, paths: list[Path], found: Verdict | None) -> int:
-    comparison = align([file_source(path) for path in paths], texts=False)
+def _report(args: argparse.Namespace, ended: Run, files: dict[str, Path], found: Verdict | None) -> int:
+    comparison = read_back(files)
     summary = summarize(comparison, failures=5)
     gates = [] if args.min_pass_rate is None else list(min_pass_rate(summary.runs, args.min_pass_rate))
-    status = report(args, comparison, summary, gates, run=ended, verdict=found, files=list(map(str, paths)))
+    paths = [str(path) for path in files.values()]
+    status = report(args, comparison, summary, gates, run=ended, verdict=found, files=paths)
     if not args.json:
         for counts in ended.variants:
             if counts.unsteady:

@@ -11,7 +11,7 @@ from abgate.evals.cases import DEFAULT_SCORE
 from abgate.evals.layout import column_key
 from abgate.evals.results import Mark, Result
 
-_WORDS = {True: "correct", False: "incorrect", None: ""}
+WORDS = {True: "correct", False: "incorrect", None: ""}
 _LAST = ("error", "latency_ms", "input_tokens", "output_tokens", "cost")
 
 
@@ -41,7 +41,7 @@ class ResultSheet:
         )
         for mark in marks:
             reason = f"Unsteady across repeats. {mark.reason}".strip() if result.unsteady else mark.reason
-            row += [mark.expected or "", mark.predicted or "", _WORDS[mark.passed], reason]
+            row += [mark.expected or "", mark.predicted or "", WORDS[mark.passed], reason]
         latency = None if result.latency_ms is None else round(result.latency_ms, 1)
         cost = None if result.cost is None else f"{result.cost:.10f}".rstrip("0").rstrip(".")
         figures = result.error, latency, result.input_tokens, result.output_tokens, cost

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from itertools import count
 from typing import NamedTuple, TypeVar
 
 from abgate.calls import Ask, ModelError, Question, Reply
@@ -46,13 +47,14 @@ async def work_through(
     taking = asyncio.Lock()
 
     async def worker() -> None:
-        while True:
+        for done in count(1):
             async with taking:
                 item = await anext(items, None)
             if item is None:
                 return
             await work(item)
-            await asyncio.sleep(0)  # work that never waits must not keep the event loop to itself
+            if done % 8 == 0:  # work that never waits must not keep the event loop to itself
+                await asyncio.sleep(0)
 
     workers = [asyncio.create_task(worker()) for _ in range(concurrency)]
     try:
