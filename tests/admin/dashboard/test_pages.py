@@ -3,6 +3,7 @@
 import csv
 import io
 
+import aiohttp
 import msgspec
 import pytest
 from msgspec.structs import replace
@@ -15,6 +16,10 @@ from abgate.store import sqlite
 from abgate.testing import Scripted
 from tests.admin.dashboard.visits import BEARER, EVALS, MARKUP, UI, heading, links, rate, read, submit
 from tests.harness import make_config
+
+
+async def away(*_):
+    raise StoreError("the store cannot be reached")
 
 
 async def finished_run(gateway, **target):
@@ -133,6 +138,14 @@ async def test_a_download_has_every_case_once_and_no_formula(serve, provider):
     assert {row["response"] for row in rows} == {"'=1+1"}
 
 
+async def test_a_download_that_the_store_cuts_short_does_not_pass_for_whole(serve, monkeypatch):
+    gateway = await serve(evals=EVALS)
+    await finished_run(gateway)
+    monkeypatch.setattr("abgate.store.results.read_results", away)
+    with pytest.raises(aiohttp.ClientError):
+        await read(gateway, "/results.csv", of="1-0")
+
+
 async def test_a_run_can_be_cancelled_and_is_not_compared_while_it_runs(serve, provider):
     provider.respond = lambda received: Scripted("late", delay=2)
     gateway = await serve(evals=EVALS)
@@ -180,9 +193,6 @@ async def test_a_mistaken_form_gives_a_page(gateway):
 
 
 async def test_a_store_that_is_away_gives_a_page(gateway, monkeypatch):
-    async def away(*_):
-        raise StoreError("the store cannot be reached")
-
     with monkeypatch.context() as outage:
         outage.setattr(sqlite.Sqlite, "fetch", away)
         for page in ("", "/evals", "/events"):

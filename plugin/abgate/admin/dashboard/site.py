@@ -43,7 +43,8 @@ class Site:
         if (request.method, path) == (hdrs.METH_POST, "sign-in"):
             return await self._sign_in(request, token)
         if not (csrf or has_token):
-            return self._renderer.sign_in(f"{path}?{request.rel_url.raw_query_string}", refused=False)
+            wanted = f"{path}?{request.rel_url.raw_query_string}" if request.method == hdrs.METH_GET else ""
+            return self._renderer.sign_in(wanted, refused=False)
         try:
             if request.method != hdrs.METH_POST:
                 return await self._answer(request, path, request.query, csrf)
