@@ -161,8 +161,9 @@ async def test_a_raising_scorer_errs_one_case_and_a_rescore_calls_no_model(
 async def test_only_promote_moves_a_running_gateway(command, serve, provider):
     gateway = await serve(evals=quiz(20), auto_promotion={})
     provider.respond = knows(5, 20)
-    _, out, _ = await command("run", "--experiment", "tone")
+    _, out, _ = await command("run", "--experiment", "tone", "--html", "r.html", "--junit", "r.xml")
     assert "Verdict: treatment passed 20 of 20" in out and len(sheet("quiz-control")) == 20
+    assert "15 fixed, 0 broken" in out
     assert (await gateway.admin("GET", "/ab-tests/tone"))["promoted"] is None
     _, out, _ = await command("run", "--resume", "1", "--promote")
     assert "Promoted treatment" in out and len(provider.received) == 40
@@ -177,6 +178,13 @@ async def test_scoring_again_cannot_make_a_winner(command, serve, provider):
     await command("run", "--rescore", "1")
     assert (await gateway.admin("POST", "/verdict", {"experiment": "tone"}))["significant"]
     assert (await gateway.admin("POST", "/promotions/evaluate", {"experiment": "tone"}))["promote"] is None
+
+
+async def test_variants_with_like_names_get_a_file_each(command, configure):
+    variants = [{"name": name, "model": "small", "weight": 1} for name in ("a/b", "A-B")]
+    configure(evals=quiz(1), test={"variants": variants})
+    _, out, _ = await command("run", "--experiment", "tone", "--json")
+    assert json.loads(out)["files"] == ["experiments/quiz-a-b.csv", "experiments/quiz-A-B-2.csv"]
 
 
 async def test_odd_answers_reach_the_file_and_the_terminal_as_text(command, configure, provider):

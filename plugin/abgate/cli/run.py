@@ -47,7 +47,11 @@ def run(args: argparse.Namespace) -> int:
     for path in filter(None, (args.html, args.junit)):
         refuse_overwriting(path, inputs)
     gc.freeze()  # the modules live for good, so no collection need visit them, not even the one at exit
-    return asyncio.run(_run(args, request_of(args)))
+    if sys.platform == "win32":
+        return asyncio.run(_run(args, request_of(args)))
+    import uvloop
+
+    return uvloop.run(_run(args, request_of(args)))
 
 
 async def _run(args: argparse.Namespace, request: RunRequest) -> int:
@@ -87,7 +91,7 @@ async def _watch(execution: Execution) -> Run:
     loop = asyncio.get_running_loop()
     with ExitStack() as handlers:
         for number in (signal.SIGINT, signal.SIGTERM):
-            with suppress(RuntimeError):  # on Windows, or outside the main thread
+            with suppress(RuntimeError, ValueError):  # on Windows, or outside the main thread
                 loop.add_signal_handler(number, execution.interrupt)
                 handlers.callback(loop.remove_signal_handler, number)
         return await show_progress(execution.ended(), lambda: execution.done, execution.total)
@@ -114,6 +118,8 @@ async def _write_results(control: Control, execution: Execution) -> dict[str, Pa
     base, files = request.name or _as_file_name(job.name), {}
     for place, target in enumerate(job.targets):
         name = f"{base}-{_as_file_name(target.variant)}" if target.variant else base
+        if name.casefold() in map(str.casefold, files):  # `a/b` and `A-B` would share a file
+            name += f"-{place + 1}"
         path = results_path(Path(), name)
         columns, batches = await runs.run_table(control, execution.run_id, place, name)
         keep_earlier(path)

@@ -93,11 +93,11 @@ class Cases:
         yield from dict.fromkeys(self._found)
         if self._found and self._spec.dataset:
             return
-        ids, faulty = Repeats(), 0
+        ids, columns, faulty = Repeats(), self.input_columns, 0
         for case in paced(self):
             if case.id:
                 ids.note(case.id)
-            if (message := _problem_of(case)) and (faulty := faulty + 1) <= _MOST_ROWS_REPORTED:
+            if (message := _problem_of(case, columns)) and (faulty := faulty + 1) <= _MOST_ROWS_REPORTED:
                 yield case.key, case.place + message
         if faulty > _MOST_ROWS_REPORTED:
             source = "dataset" if self._spec.dataset else "golden_set"
@@ -234,11 +234,12 @@ def _variables(template: object) -> list[str]:
     return variables(as_cell(template))
 
 
-def _problem_of(case: EvalCase) -> str | None:
+def _problem_of(case: EvalCase, input_columns: Sequence[str]) -> str | None:
     if not all(turn.get("role") in _ROLES for turn in case.messages):
         return f"each message needs a role: {', '.join(_ROLES)}"
-    if not any(str(turn.get("content") or "").strip() for turn in case.messages):
-        return "the input is empty"
+    cells = [case.case.row[name] for name in input_columns]  # a template's own words do not make an input
+    if (cells and not "".join(cells).strip()) or not any(turn.get("content") for turn in case.messages):
+        return "the input is empty; fill it in, or remove the case"
     for name, score in case.scores.items():
         try:
             score.check(case.case)

@@ -107,9 +107,12 @@ def _json_lines(path: Path) -> Iterator[Placed]:
                 fields = rawjson.fields(line.encode())
             except ValueError as error:
                 cause = error.msg if isinstance(error, json.JSONDecodeError) else error
-                raise InputError(
-                    f"{path}, line {number}: {cause}; each line must be one JSON object"
-                ) from None
+                advice = "each line must be one JSON object"
+                if re.search(
+                    r"[:,\[]\s*-?(NaN|Infinity)\s*[,}\]]", line
+                ):  # as Python writes a missing number
+                    advice = "JSON has no NaN or Infinity, so write null"
+                raise InputError(f"{path}, line {number}: {cause}; {advice}") from None
             # A number keeps its spelling, as in a CSV file: 1.10 is not 1.1.
             yield (
                 f"line {number}",
