@@ -152,6 +152,7 @@ async def test_a_raising_scorer_errs_one_case_and_a_rescore_calls_no_model(
     await command("run")
     assert [row["answer_score"] for row in sheet("quiz")] == ["", "correct", "correct"]
     assert "ZeroDivisionError" in sheet("quiz")[0]["error"]
+    assert "abgate run --rescore 1 --name=other" in (await command("run", "--rescore=1", "--name=other"))[2]
     Path("mine.py").write_text("def fussy(case, output): return '2' not in output")
     assert (await command("run", "--rescore", "1"))[0] == 0
     assert [row["answer_score"] for row in sheet("quiz")] == ["correct", "correct", "incorrect"]
@@ -178,6 +179,16 @@ async def test_scoring_again_cannot_make_a_winner(command, serve, provider):
     await command("run", "--rescore", "1")
     assert (await gateway.admin("POST", "/verdict", {"experiment": "tone"}))["significant"]
     assert (await gateway.admin("POST", "/promotions/evaluate", {"experiment": "tone"}))["promote"] is None
+
+
+async def test_a_results_file_can_be_the_next_dataset(command, configure, provider):
+    configure(evals=quiz(2, scores={"old": {"scorer": "contains", "expected": "never"}}))
+    provider.respond = knows(2, 2)
+    await command("run")
+    for _ in range(2):
+        _, out, _ = await command("run", "--dataset", "experiments/quiz.csv", "--model", "small", "--json")
+        (run,) = json.loads(out)["runs"]
+        assert (run["passed"], [score["name"] for score in run["scores"]]) == (2, ["answer"])
 
 
 async def test_variants_with_like_names_get_a_file_each(command, configure):

@@ -47,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
     for path in filter(None, (args.html, args.junit)):
         refuse_overwriting(path, inputs)
     gc.freeze()  # the modules live for good, so no collection need visit them, not even the one at exit
+    gc.set_threshold(20_000, 20, 20)
     if sys.platform == "win32":
         return asyncio.run(_run(args, request_of(args)))
     import uvloop
@@ -100,8 +101,13 @@ async def _watch(execution: Execution) -> Run:
 def _again(args: argparse.Namespace, ended: Run) -> str:
     """The command that does what a run missed or erred on."""
     config = [] if args.config == "abgate.yaml" else ["-c", args.config]
-    which = ["--rescore", ended.rescored_from] if ended.rescored_from else ["--resume", ended.id]
-    return shlex.join(map(str, ["abgate", "run", *config, *which, *(["--promote"] if args.promote else [])]))
+    if ended.rescored_from:
+        changes = ("eval", "name", "dataset", "input", "expected", "scorer")
+        given = [f"--{name}={value}" for name in changes if (value := getattr(args, name))]
+        which = ["--rescore", str(ended.rescored_from), *given]
+    else:
+        which = ["--resume", str(ended.id), *(["--promote"] if args.promote else [])]
+    return shlex.join(["abgate", "run", *config, *which])
 
 
 def _stopped(args: argparse.Namespace, ended: Run, notes: list[str]) -> int:
@@ -115,7 +121,8 @@ def _stopped(args: argparse.Namespace, ended: Run, notes: list[str]) -> int:
 async def _write_results(control: Control, execution: Execution) -> dict[str, Path]:
     """One file for each variant, so that any two can be compared."""
     request, job = (await read_recipe(control.database, execution.run_id)).request, execution.job
-    base, files = request.name or _as_file_name(job.name), {}
+    base = request.name or _as_file_name(job.name)
+    files: dict[str, Path] = {}
     for place, target in enumerate(job.targets):
         name = f"{base}-{_as_file_name(target.variant)}" if target.variant else base
         if name.casefold() in map(str.casefold, files):  # `a/b` and `A-B` would share a file

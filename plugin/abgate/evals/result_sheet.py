@@ -26,7 +26,13 @@ class ResultSheet:
         for score in score_names or [DEFAULT_SCORE]:
             ours += [f"expected_{score}", f"predicted_{score}", f"{score}_score", f"{score}_reason"]
         taken = {column_key(column) for column in (*ours, *_LAST)}
-        theirs = [f"dataset_{cell}" if column_key(cell) in taken else cell for cell in self._cells]
+        theirs = []
+        for cell in self._cells:
+            # Where the dataset is an earlier results file, its scores must not pass for this run's.
+            while column_key(cell) in taken or column_key(cell).startswith("predicted_"):
+                cell = f"dataset_{cell}"
+            taken.add(column_key(cell))
+            theirs.append(cell)
         self.columns = ["id", *theirs, *ours, *_LAST]
 
     def row(self, result: Result) -> list[str]:
