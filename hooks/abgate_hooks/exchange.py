@@ -1,5 +1,6 @@
 """One request and its answer, as hooks and the host's handler see them."""
 
+from collections.abc import Coroutine
 from random import getrandbits
 from time import monotonic, time_ns
 from typing import Any, Literal
@@ -111,21 +112,21 @@ class Exchange:
         except ValueError as error:
             raise malformed(error) from None
 
-    async def relay(
+    def relay(
         self,
         upstream: ClientResponse,
         *,
         timeout: float = 600,
         secret: str | None = None,
         same_site: bool = False,
-    ) -> web.StreamResponse:
+    ) -> Coroutine[Any, Any, web.StreamResponse]:
         """Pass the provider's answer to the caller; a stream as it arrives.
 
         `timeout` bounds the wait for a whole answer, or for a stream's next frame.
         `secret` is blanked if an error repeats it. Cookies and redirects pass only with `same_site`,
         which is for a gateway that the caller's own credentials are meant for.
         """
-        return await relay(self, upstream, timeout, secret, same_site)
+        return relay(self, upstream, timeout, secret, same_site)
 
     def observe(self, data: bytes, *, status: int = 200) -> bytes:
         """For a host that answers in its own way: show the whole answer, or each chunk of a stream.

@@ -9,8 +9,9 @@ REQUEST_ID = istr("x-request-id")
 _CONTROL_CHARACTER = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 
 # These describe one connection, or a body as it was before aiohttp decompressed it.
-_ONE_HOP = frozenset(
-    {
+_ONE_HOP = tuple(
+    istr(name)
+    for name in (
         "accept-encoding",
         "connection",
         "content-encoding",
@@ -25,19 +26,20 @@ _ONE_HOP = frozenset(
         "trailer",
         "transfer-encoding",
         "upgrade",
-    }
+    )
 )
 
 
 def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
     """A copy without the headers that hold for one hop only."""
     kept = headers.copy()
-    for name in _ONE_HOP.intersection(map(str.lower, headers)):
-        del kept[name]
+    for name in _ONE_HOP:
+        if name in kept:
+            del kept[name]
     for named in headers.getall(hdrs.CONNECTION, ()):
         if named != "keep-alive":
-            for name in named.split(","):
-                kept.popall(name.strip(), None)
+            for part in named.split(","):
+                kept.popall(part.strip(), None)
     return kept
 
 

@@ -22,6 +22,7 @@ class Limits:
     max_body: int = MAX_BODY
     caller_timeout: float = 60
     watchdog: Watchdog = field(default_factory=Watchdog)
+    uploading: set[web.RequestHandler] = field(default_factory=set)  # connections whose body is on its way
 
     async def read_body(self, request: web.Request) -> bytes:
         """The request's body, decompressed. Raises Rejection where it is too large, too slow or broken."""
@@ -34,8 +35,12 @@ class Limits:
             plain = length is not None and length <= request.client_max_size and not compressed
             if (plain and request.content.is_eof()) or not request.can_read_body:  # or was read before
                 return await request.read()
-            with Deadline(self.watchdog, self.caller_timeout):
-                return await (request.read() if plain else read_all(request.content, self.max_body))
+            self.uploading.add(request.protocol)
+            try:
+                with Deadline(self.watchdog, self.caller_timeout):
+                    return await (request.read() if plain else read_all(request.content, self.max_body))
+            finally:
+                self.uploading.discard(request.protocol)
         except TooLarge as error:
             if compressed:
                 _give_up_on_the_rest(request)

@@ -7,7 +7,7 @@ One timer looks over all the open deadlines instead.
 import asyncio
 from time import monotonic
 
-_SWEEP_SECONDS = 0.1
+_SWEEP_SECONDS = 0.25
 
 
 class Watchdog:

@@ -78,9 +78,10 @@ class Plugin:
             yield
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._pipeline.drain(), _LAST_REQUESTS_SECONDS)
+            self._hooks.record()
             await sampler.close()
 
     async def _report_depth(self) -> None:
         while True:
             self.metrics.depth.set(self.control.writer.depth)
-            await asyncio.sleep(0.2)
+            await asyncio.sleep(0.5)

@@ -34,8 +34,8 @@ class ChatCompletions(Dialect):
         if replace:
             rest = [turn for turn in self.turns(fields) if role(turn) not in ("system", "developer")]
             fields["messages"] = rawjson.raw([ours, *rest])
-        elif joined and _may_have_system(fields["messages"]):
-            fields["messages"] = rawjson.raw(_join(prompt, self.turns(fields)))
+        elif joined and "system" in map(role, turns := self.turns(fields)):
+            fields["messages"] = rawjson.raw(_join(prompt, turns))
         else:
             theirs = memoryview(fields["messages"])
             comma = b"" if _EMPTY_ARRAY.match(theirs) else b","
@@ -85,12 +85,6 @@ class ChatCompletions(Dialect):
             case {"choices": [{"delta": dict(delta)} as choice, *_]} if not choice.get("index"):
                 return text_of(delta.get("content") or delta.get("refusal"))
         return ""
-
-
-def _may_have_system(messages: Raw) -> bool:
-    """False only where no role can be `system`, not even one spelled with escapes."""
-    text = bytes(messages)
-    return text.find(b'"system"') >= 0 or text.find(b"\\u00") >= 0
 
 
 def _join(prompt: str, turns: list[Fields]) -> list[object]:

@@ -21,8 +21,8 @@ from abgate.store.writer import Writer
 from abgate.traffic.plan import Plan
 from abgate.traffic.snapshot import Snapshot
 
-_POLL_SECONDS = 0.1
-_WAIT_FOR_LIVE, _WAIT_FOR_SILENT = 5.0, 0.3
+_POLL_SECONDS = 0.2
+_WAIT_FOR_LIVE, _WAIT_FOR_SILENT = 5.0, 0.5
 
 log = logging.getLogger("abgate.control")
 
@@ -164,6 +164,7 @@ class Control:
         experiments = self.config.experiments
         self.writer.limit = experiments.queue_size
         self.writer.metrics = {test.metric for test in experiments.ab_tests.values()}
+        self.writer.guarded = {test.revision for test in self.plan.tests.values() if test.spec.guardrails}
         for listener in self.on_snapshot:
             listener(snapshot)
         if self._serving:

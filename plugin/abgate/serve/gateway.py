@@ -39,18 +39,16 @@ class Gateway:
         self.config = config
         self.on_config: Callable[[Config, int | None], None] = lambda config, reloads: None
         self.plugin: Plugin | None = None
-        self._pipeline = Pipeline(caller_timeout=config.settings.gateway.caller_timeout)
+        self.pipeline = Pipeline(caller_timeout=config.settings.gateway.caller_timeout)
         self._client = ProviderClient(identity)
-        self._proxy = Proxy(
-            self._pipeline, self._client, config.routes, build_access(config.settings.gateway)
-        )
+        self._proxy = Proxy(self.pipeline, self._client, config.routes, build_access(config.settings.gateway))
         self.app.cleanup_ctx.append(self._connections)
         registry = CollectorRegistry()
         self._exposed = registry if exposed is None else exposed
         if config.settings.ai.experiments is not None:
             control = Control(config, serving=True, identity=self._client.identity, reloads=reloads)
             control.on_snapshot.append(lambda snapshot: self._take(snapshot.plan.config, control.reloads))
-            self.plugin = Plugin(self.app, control, self._pipeline, registry, self._exposed)
+            self.plugin = Plugin(self.app, control, self.pipeline, registry, self._exposed)
         self.app.router.add_get("/healthz", self._health)
         self.app.router.add_get("/metrics", self._metrics)
         self._proxy.add_routes(self.app.router)
@@ -78,7 +76,7 @@ class Gateway:
     def _take(self, config: Config, reloads: int | None) -> None:
         self.config = config
         self._proxy.routes, self._proxy.access = config.routes, build_access(config.settings.gateway)
-        self._pipeline.limits.caller_timeout = config.settings.gateway.caller_timeout
+        self.pipeline.limits.caller_timeout = config.settings.gateway.caller_timeout
         self.on_config(config, reloads)
 
     async def _connections(self, app: web.Application) -> AsyncIterator[None]:

@@ -57,17 +57,15 @@ async def _serve(
         await asyncio.sleep(0)  # so that a request which has just arrived reaches its handler
         assert runner.server
         deadline = loop.time() + gateway.config.settings.gateway.shutdown_grace
-        await asyncio.gather(*(_let_finish(each, deadline) for each in runner.server.connections))
+        await asyncio.gather(*(_let_finish(gateway, each, deadline) for each in runner.server.connections))
     finally:
         await runner.cleanup()
 
 
-async def _let_finish(connection: web.RequestHandler, deadline: float) -> None:
+async def _let_finish(gateway: Gateway, connection: web.RequestHandler, deadline: float) -> None:
     """aiohttp reads nothing more from a connection that it shuts down, so an upload has to end first."""
     now = asyncio.get_running_loop().time
-    while (request := getattr(connection, "_current_request", None)) and now() < deadline:
-        if request.content.is_eof():
-            break
+    while connection in gateway.pipeline.limits.uploading and now() < deadline:
         await asyncio.sleep(0.01)
     connection.close()
     await connection.shutdown(max((deadline - now()) / 2, 0.01))  # it waits this long twice

@@ -1,7 +1,7 @@
 """Writing a batch of records, and the counts that go with them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from operator import attrgetter, mul
 from typing import TypeVar
 
@@ -16,9 +16,11 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 
-async def write_records(transaction: Transaction, records: Sequence[Record]) -> None:
+async def write_records(
+    transaction: Transaction, records: Sequence[Record], guarded: Collection[str] = ()
+) -> None:
     if assignments := [record for record in records if type(record) is Assignment]:
-        await _write_assignments(transaction, assignments)
+        await _write_assignments(transaction, assignments, guarded)
     if len(assignments) < len(records):
         await _write_scores(transaction, [record for record in records if type(record) is OnlineScore])
         captures = [record for record in records if type(record) is Capture]
@@ -32,7 +34,9 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
-async def _write_assignments(transaction: Transaction, rows: list[Assignment]) -> None:
+async def _write_assignments(
+    transaction: Transaction, rows: list[Assignment], guarded: Collection[str]
+) -> None:
     newest, any_waiting = (
         await transaction.fetch(
             """SELECT (SELECT max(id) FROM ai_experiment_assignments),
@@ -50,6 +54,8 @@ async def _write_assignments(transaction: Transaction, rows: list[Assignment]) -
         returning = (row.unit for row in of_revision if row.keyed_by != "generated_id")
         async with changing(transaction, revision, returning) as ledger:
             _count(ledger, of_revision)
+            if revision in guarded:
+                _note_recent(ledger, of_revision)
 
 
 def _count(ledger: Ledger, rows: list[Assignment]) -> None:
@@ -65,6 +71,9 @@ def _count(ledger: Ledger, rows: list[Assignment]) -> None:
             priced = [(row.unit, row.cost) for row in group if row.cost is not None]
             for measure, readings in ((ERRORS, ended), (LATENCY, timed), (COST, priced)):
                 _measure(ledger, variant, measure, readings, keyed_by)
+
+
+def _note_recent(ledger: Ledger, rows: list[Assignment]) -> None:
     recent = ledger.recent
     for row in rows[-MOST_READINGS:]:
         if row.role == "assigned" and row.outcome != "aborted":

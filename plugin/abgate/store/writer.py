@@ -29,6 +29,7 @@ class Writer:
         self.limit = limit
         self.generation: int | None = None
         self.metrics: Collection[str] = ()  # the feedback labels that tests are decided by
+        self.guarded: Collection[str] = ()  # the revisions whose recent requests guardrails read
         self.on_drop: Callable[[int], None] = lambda rows: None
         self._database = database
         self._queue: deque[Record] = deque()
@@ -122,7 +123,7 @@ class Writer:
         async with self._database.write() as transaction:
             written = await processes.beat(transaction, self.process, self.generation)
             if self._batch and written < self._batch_number:
-                await write_records(transaction, self._batch)
+                await write_records(transaction, self._batch, self.guarded)
                 await processes.mark_batch(transaction, self.process, self._batch_number)
             has_feedback = await feedback.any_new(transaction)
         self._settle()

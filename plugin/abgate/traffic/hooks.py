@@ -1,5 +1,6 @@
 """The two hooks: before routing, choose the variant and its prompt; after the answer, record it."""
 
+import asyncio
 from collections.abc import Mapping
 
 from abgate.errors import InputError
@@ -21,6 +22,7 @@ class Hooks:
 
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
+        self._ended: list[Exchange] = []
 
     def open(self, writer: Writer, sampler: Sampler, salt: bytes) -> None:
         """Take what exists only once the store is open, which is before the first request."""
@@ -47,21 +49,28 @@ class Hooks:
             raise malformed(error) from None
 
     def post_response(self, exchange: Exchange) -> None:
-        ticket: Ticket | None = exchange.state.get(Ticket)
-        if ticket:
-            row = ticket.row(
-                exchange,
-                exchange.provider_model,
-                exchange.outcome,
-                exchange.status,
-                exchange.latency,
-                exchange.first_token,
-                exchange.answer.usage,
+        """The answer goes out first. Those that end together are then recorded together, which is cheaper."""
+        if Ticket in exchange.state:
+            if not self._ended:
+                asyncio.get_running_loop().call_soon(self.record)
+            self._ended.append(exchange)
+
+    def record(self) -> None:
+        ended, self._ended = self._ended, []
+        rows = []
+        for exchange in ended:
+            ticket: Ticket = exchange.state[Ticket]
+            answer = exchange.answer
+            times = exchange.latency, exchange.first_token
+            rows.append(
+                ticket.row(
+                    exchange, exchange.provider_model, exchange.outcome, exchange.status, *times, answer.usage
+                )
             )
-            self._writer.put(row)
-            self._metrics.observe(row)
-            if exchange.answer.keep:
+            self._writer.put(rows[-1])
+            if answer.keep:
                 self._sampler.follow_up(exchange, ticket)
+        self._metrics.observe(rows)
 
     def _assign(self, exchange: Exchange, test: PlannedTest, variables: Mapping[str, str] | None) -> None:
         key, keyed_by, is_keyed = unit_key(exchange, test.spec.assign_by)

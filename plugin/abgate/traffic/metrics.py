@@ -1,13 +1,18 @@
 """Prometheus metrics. Every label is a name from the config, or one of a fixed few."""
 
+from collections.abc import Iterable
+from operator import attrgetter
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from abgate.store.records import Assignment
 from abgate.store.state import Event
+from abgate.store.traffic import grouped
 from abgate.traffic.snapshot import Snapshot
 
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
 _VARIANT = ("experiment", "variant")
+_SERIES = attrgetter("experiment", "variant", "role", "outcome")
 _OUTCOMES = ("ok", "error", "aborted")
 _COUNTED_EVENTS = ("promotion", "rollback", "pause")
 
@@ -69,23 +74,24 @@ class Metrics:
     def selected(self, experiment: str, variant: str) -> None:
         self._meters[experiment, variant].selections.inc()
 
-    def observe(self, row: Assignment) -> None:
-        if row.role == "shadow":
-            self.shadows.labels(row.experiment, row.variant, row.outcome).inc()
-            self.shadow_cost.labels(row.experiment, row.variant).inc(row.cost or 0)
-            return
-        meter = self._meters[row.experiment, row.variant]
-        meter.requests[row.outcome].inc()
-        if row.outcome == "ok":
-            meter.latency.observe(row.latency_ms / 1000)
-        if row.first_token_ms:
-            meter.first_token.observe(row.first_token_ms / 1000)
-        if row.input_tokens:
-            meter.input_tokens.inc(row.input_tokens)
-        if row.output_tokens:
-            meter.output_tokens.inc(row.output_tokens)
-        if row.cost:
-            meter.cost.inc(row.cost)
+    def observe(self, rows: Iterable[Assignment]) -> None:
+        """Many at a time, since each change of a series takes a lock."""
+        for (experiment, variant, role, outcome), alike in grouped(rows, _SERIES).items():
+            cost = sum([row.cost or 0 for row in alike])
+            if role == "shadow":
+                self.shadows.labels(experiment, variant, outcome).inc(len(alike))
+                self.shadow_cost.labels(experiment, variant).inc(cost)
+                continue
+            meter = self._meters[experiment, variant]
+            meter.requests[outcome].inc(len(alike))
+            meter.input_tokens.inc(sum([row.input_tokens or 0 for row in alike]))
+            meter.output_tokens.inc(sum([row.output_tokens or 0 for row in alike]))
+            meter.cost.inc(cost)
+            for row in alike:
+                if outcome == "ok":
+                    meter.latency.observe(row.latency_ms / 1000)
+                if row.first_token_ms:
+                    meter.first_token.observe(row.first_token_ms / 1000)
 
     def decided(self, event: Event) -> None:
         if event.kind in _COUNTED_EVENTS:

@@ -139,7 +139,7 @@ class Sampler:
         outcome = "error" if text is None else "ok"
         row = shadow.row(exchange, model, outcome, status, monotonic() - started, None, usage)
         self._writer.put(row)
-        self._metrics.observe(row)
+        self._metrics.observe([row])
         return text
 
     def _record_scores(self, exchange: Exchange, ticket: Ticket, scores: Scores, controls: Scores) -> None:
