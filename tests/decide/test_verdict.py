@@ -21,7 +21,7 @@ def test_the_highest_pass_rate_wins_even_if_slower():
         "significant": False,
         "p_value": 1,
         "errors": [["control", 0], ["b", 0]],
-        "reason": "b passed 9 of 10 cases (90.0%) and control 8 (80.0%); that could be chance (p = 1).",
+        "reason": "b passed 9 of 10 cases (90.0%) and control 8 (80.0%); that could be chance (p = 1.00).",
     }
 
 

@@ -77,12 +77,7 @@ def report(
 ) -> int:
     """Write and print what `add_report_options` asked for, and give the gates' exit status.
 
-    `more` is added to the JSON. For the results files of a run:
-
-        comparison = align([file_source(path) for path in paths], texts=False)
-        summary = summarize(comparison, failures=5)
-        gates = [] if args.min_pass_rate is None else list(min_pass_rate(summary.runs, args.min_pass_rate))
-        return report(args, comparison, summary, gates)
+    `more` is added to the JSON.
     """
     if args.html:
         from abgate.reports.report import write_html

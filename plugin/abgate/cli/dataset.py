@@ -10,6 +10,7 @@ from abgate.config.load import Config, load_for_reading
 from abgate.control.core import Control
 from abgate.errors import InputError
 from abgate.evals.datasets import write_table
+from abgate.reports.numbers import count
 from abgate.store.requests import CapturedCase, captured_cases
 
 
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps({"output": str(args.output), "cases": len(cases), "with_expected": corrected}))
     else:
-        print(f"Wrote {len(cases):,} cases to {args.output}; {corrected:,} have a correction as `expected`.")
+        print(f"Wrote {count(len(cases), 'case')} to {args.output}, {corrected:,} with a correction.")
     return DONE
 
 

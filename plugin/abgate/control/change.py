@@ -70,10 +70,8 @@ class Change:
                 "to take it out of service, promote another variant"
             )
         if (experiment, variant) not in self.snapshot.pauses:
-            others = [
-                old for old in self._state.pauses if (old.experiment, old.variant) != (experiment, variant)
-            ]
-            self._state.pauses = [*others, self._ruling("pause", experiment, variant, reason)]
+            # A pause that rests on another host's config stays, or the two would undo each other's.
+            self._state.pauses.append(self._ruling("pause", experiment, variant, reason))
 
     async def resume(self, experiment: str, variant: str, reason: str) -> None:
         """From now on only what the variant does next can pause it again."""

@@ -76,3 +76,7 @@ def cases_to_settle(fixed: int, broken: int, cases: int, alpha: float) -> int | 
     spread = critical_value(normal_tails, alpha) * math.sqrt((fixed + broken) / cases)
     root = (spread + math.sqrt(spread**2 + 4 * lead)) / (2 * lead)
     return max(cases + 1, math.ceil(root**2), math.ceil(fewest_changes(alpha) / lead))
+
+
+def describe_p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}" if value < 0.1 else f"p = {value:.2f}"

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from abgate.config.settings import AutoPromotion
 from abgate.decide.live import LiveVerdict
-from abgate.decide.paired import cases_to_settle
+from abgate.decide.paired import cases_to_settle, describe_p_value
 from abgate.decide.verdict import (
     Outcomes,
     Podium,
@@ -79,7 +79,7 @@ def promote_on_evals(outcomes: Outcomes, settings: AutoPromotion) -> Decision:
     met = f"{standing}, which meets min_improvement ({settings.min_improvement:g})"
     if settings.confidence:
         p_value = corrected_p_value(outcomes, lead(outcomes, best.winner, best.rival))
-        met += f" and confidence ({settings.confidence:g}; p = {p_value:.2g})"
+        met += f" and confidence ({settings.confidence:g}; {describe_p_value(p_value)})"
     return Decision(outcomes.variants[best.winner], f"{met}.")
 
 
@@ -99,7 +99,9 @@ def _shortfall(outcomes: Outcomes, best: Podium, settings: AutoPromotion, *, err
     p_value = corrected_p_value(outcomes, ahead)
     if p_value <= alpha:
         return None
-    doubt = f"the lead could be chance (p = {p_value:.2g}, and confidence is {settings.confidence:g})"
+    doubt = (
+        f"the lead could be chance ({describe_p_value(p_value)}, and confidence is {settings.confidence:g})"
+    )
     needed = cases_to_settle(*ahead, alpha / comparisons(outcomes))
     return f"{doubt}; about {needed:,} cases would settle it" if needed else doubt
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from abgate.decide.distributions import DEFAULT_CONFIDENCE, error_budget
-from abgate.decide.paired import paired_p_value
+from abgate.decide.paired import describe_p_value, paired_p_value
 
 ERROR_LIMIT = Fraction(5, 100)
 
@@ -135,7 +135,8 @@ def verdict(outcomes: Outcomes, confidence: float = DEFAULT_CONFIDENCE, *, exper
         reason = f"No winner: {describe_no_winner(outcomes)}."
     else:
         chance = "is unlikely to be chance" if significant else "could be chance"
-        reason = f"{describe_lead(outcomes, best.winner, best.rival)}; that {chance} (p = {p_value:.2g})."
+        standing = describe_lead(outcomes, best.winner, best.rival)
+        reason = f"{standing}; that {chance} ({describe_p_value(p_value)})."
     return Verdict(
         experiment=experiment,
         winner=names[best.winner] if best else None,

@@ -1,5 +1,6 @@
 """A summary in plain words, shared by the terminal and the page."""
 
+from abgate.decide.paired import describe_p_value
 from abgate.evals.summary import RunSummary, ScoreChange, ScoreSummary, Summary
 from abgate.reports import numbers
 
@@ -41,7 +42,7 @@ def finding(change: ScoreChange, summary: Summary) -> str:
         return "Labels have no better or worse."
     if not change.changed:
         return "No case changed."
-    p_value = numbers.p_value(change.p_value)
+    p_value = numbers.UNKNOWN if change.p_value is None else describe_p_value(change.p_value)
     if change.finding != "unclear":
         return f"{change.finding.capitalize()}, and unlikely to be chance ({p_value})."
     if change.p_value <= summary.alpha * summary.tests:
