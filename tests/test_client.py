@@ -45,12 +45,15 @@ async def test_a_question_goes_out_in_the_providers_dialect_and_is_priced(provid
     assert reply == Reply("You said: hello", 3, 3, pytest.approx(9e-6))
 
 
-async def test_failover_may_change_the_dialect_and_no_price_is_no_cost(provider):
-    spare = {"provider": "spare", "provider_model": "unpriced"}
-    small = {"provider": "sim", "provider_model": "smol", "failover": [spare]}
+async def test_failover_goes_only_to_the_same_model_and_no_price_is_no_cost(provider):
+    spares = [
+        {"provider": "sim", "provider_model": "other"},
+        {"provider": "spare", "provider_model": "unpriced"},
+    ]
+    small = {"provider": "sim", "provider_model": "unpriced", "failover": spares}
     config = make_config(provider.url, models={"small": small})
     config["ai"]["providers"].append({"name": "spare", "kind": "anthropic", "base_url": provider.url})
-    provider.respond = lambda request: Scripted(status=503) if request.model == "smol" else "yes"
+    provider.respond = lambda request: Scripted(status=503) if len(provider.received) == 1 else "yes"
 
     assert await ask(config) == Reply("yes", 3, 1, None)
     assert [request.path for request in provider.received] == ["/v1/chat/completions", "/v1/messages"]
@@ -91,8 +94,8 @@ async def test_retry_after_may_be_a_date(provider, spell):
         (b"", "closed the connection"),
         (then_silence(b""), "did not answer within 0.3 s"),
         (then_silence(head("application/json") + b"{"), "broke off"),
-        (head("text/html") + b"<p>Sign\nin</p>", "holds no message: <p>Sign in</p>"),
-        (head("application/json") + b'{"error":"%b"}' % PROVIDER_KEY.encode(), "no message: [redacted]"),
+        (head("text/html") + b"<p>Sign\nin</p>", "holds no text: <p>Sign in</p>"),
+        (head("application/json") + b'{"error":"%b"}' % PROVIDER_KEY.encode(), "no text: [redacted]"),
         (head("application/json", status=400) + b'[{"error":{"message":"wrapped"}}]', "HTTP 400: wrapped"),
         (head("text/plain", "Location: /v1/elsewhere", status=307), "HTTP 307"),
     ],

@@ -111,13 +111,18 @@ async def test_the_readmes_test_takes_a_request_and_its_feedback(folder):
         assert await gateway.query("SELECT label FROM ai_feedback") == [("thumbs_up",)]
 
 
+async def test_the_readmes_two_prompts_are_compared(folder):
+    write_config(folder / "abgate.yaml", *blocks("README", "yaml"))
+
+    assert "new against old" in await shell(blocks("README", "sh")[1], folder)
+
+
 async def test_the_commands_for_a_config_run(folder):
     assert "abgate.yaml is valid" in await shell(*blocks("config", "sh"), folder)
 
 
-async def test_the_commands_for_an_eval_and_its_gates_run(folder, monkeypatch):
-    monkeypatch.setenv("ABGATE_ADMIN_TOKEN", "secret")
-    test, evals = blocks("README", "yaml")[0].replace("tone", "prompt-test"), blocks("evals", "yaml")[0]
+async def test_the_commands_for_an_eval_and_its_gates_run(folder):
+    test, evals = blocks("README", "yaml")[0], blocks("evals", "yaml")[0]
     config = merged(*(yaml.load(text, yaml.BaseLoader) for text in (test, evals)))
 
     async with in_process(write_config(folder / "abgate.yaml", config)) as gateway:

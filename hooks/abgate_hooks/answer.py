@@ -49,10 +49,14 @@ class Answer:
 
     @property
     def text(self) -> str | None:
-        """What the model wrote. None unless it was kept and the answer was whole."""
+        """What the model wrote. None unless it was kept and whole, or where it only called a tool."""
         if not self.keep or not self.finished or self.failed:
             return None
         kept = bytes(self._kept)
+        text = self._text_of(kept)
+        return None if not text and self._dialect.tool_call.search(kept) else text
+
+    def _text_of(self, kept: bytes) -> str | None:
         if self._framer is not None:
             frames = marked_frames(kept, (b"data:",))
             return "".join(self._dialect.frame_text(frame_data(kept[start:end])) for start, end in frames)

@@ -48,7 +48,7 @@ class ModelClient:
         await self._providers.__aexit__(*error)
 
     async def ask(self, question: Question) -> Reply:
-        """One attempt, with the alias's failover. Raises ModelError."""
+        """One attempt, which fails over only to the same model at another provider. Raises ModelError."""
 
         def written_in(dialect: Dialect) -> Document:
             document = Document(dialect, dialect.compose(question.messages, question.params))
@@ -98,6 +98,8 @@ class ModelClient:
         routes, providers = self.config.routes, self._providers
         if not (chain := routes.chain(alias, str(random()))):
             raise ModelError(f"there is no alias {alias!r}; {suggest(alias, routes.by_alias)}", status=404)
+        # Another model's answer must not count as this one's.
+        chain = tuple(target for target in chain if target.model == chain[0].model)
         dialect: Dialect = CHAT
 
         def post(target: Target) -> Awaitable[ClientResponse]:
@@ -130,7 +132,7 @@ def _read(dialect: Dialect, body: bytes, model: str, secret: str | None = None) 
     answer.keep = True
     answer.read_whole(body)
     if (text := answer.text) is None:
-        raise ModelError(f"the provider's answer holds no message: {_complaint(body, secret)}")
+        raise ModelError(f"the provider's answer holds no text: {_complaint(body, secret)}")
     return Answered(text, answer.usage, model)
 
 

@@ -1,6 +1,8 @@
+from contextlib import AsyncExitStack
+
 import pytest
 
-from tests.harness import V1, V2, in_process, make_config, write_config
+from tests.harness import V1, V2, eventually, in_process, make_config, write_config
 
 TREATMENT = {"experiment": "tone", "variant": "treatment"}
 
@@ -160,3 +162,29 @@ async def test_a_bad_config_is_refused_while_the_old_one_keeps_running(gateway, 
     assert len(answer["error"]["problems"]) == 2
     assert await served_by(gateway) == {"control", "treatment"}
     assert await event_kinds(gateway) == []
+
+
+async def test_a_pause_does_not_turn_unkeyed_requests_into_units(serve):
+    gateway = await serve(test={"assign_by": "user"})
+    await gateway.admin("PUT", "/pauses", TREATMENT)
+
+    assert await served_by(gateway) == {"control"}
+
+    results = await gateway.admin("GET", "/ab-tests/tone")
+    assert (results["unkeyed"], [variant["units"] for variant in results["variants"]]) == (20, [0, 0])
+
+
+async def test_a_host_that_starts_on_another_config_ends_nothing_while_the_first_serves(provider, tmp_path):
+    theirs = write_config(tmp_path / "other.yaml", changed(provider, 1, params={"seed": 1}))
+    async with AsyncExitStack() as first_host:
+        first = await first_host.enter_async_context(
+            in_process(write_config(tmp_path / "abgate.yaml", make_config(provider.url)))
+        )
+        await first.admin("PUT", "/pauses", TREATMENT)
+        async with in_process(theirs) as second:
+            assert await event_kinds(second) == ["pause"]
+            assert await served_by(first) == {"control"}
+
+            await first_host.aclose()
+
+            await eventually(lambda: second.query("SELECT 1 FROM ai_events WHERE kind = 'pause_ended'"))

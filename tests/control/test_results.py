@@ -78,3 +78,35 @@ async def test_the_status_command_shows_what_the_api_shows(gateway):
     assert json.loads(as_json) == expected
     assert status == 0 and "treatment" in text and expected["ab_tests"][0]["reason"] in text
     assert refused == 2 and "did you mean 'tone'" in complaint
+
+
+async def test_thumbs_count_however_they_are_spelled(gateway):
+    response = await gateway.chat(request_id="r")
+
+    await rate(gateway, "r", "Thumbs-Up")
+
+    assert (await served(gateway, response))["mean"] == 1
+
+
+async def test_feedback_that_names_an_alias_rates_only_its_test(serve, provider):
+    config = make_config(provider.url, models={"other": {"ab_test": "second"}})
+    tests = config["ai"]["experiments"]["ab_tests"]
+    tests["second"] = tests["tone"]
+    gateway = await serve(config)
+    for alias in ("chat", "other"):
+        await gateway.chat(model=alias, request_id="r")
+
+    await rate(gateway, "r", "thumbs_down", model="chat")
+
+    results = (await gateway.admin("GET", "/ab-tests"))["ab_tests"]
+    assert [sum(each["rated_units"] for each in test["variants"]) for test in results] == [1, 0]
+
+
+async def test_status_tells_of_an_edit_that_is_not_served_and_of_stray_feedback(gateway):
+    await rate(gateway, "chatcmpl-1", "thumbs_up")
+    revision = (await gateway.admin("GET", "/ab-tests/tone"))["revision"]
+    gateway.path.write_text(gateway.path.read_text().replace("briefly", "in verse"))
+
+    _, _, notes = await abgate("status", "-c", gateway.path)
+
+    assert f"--revision {revision}" in notes and "x-request-id" in notes

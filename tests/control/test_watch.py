@@ -167,3 +167,32 @@ async def test_units_that_do_not_match_the_weights_block_a_promotion(serve, traf
     results = await gateway.admin("GET", "/ab-tests/tone")
     assert (results["sample_ratio_ok"], results["winner"], results["promoted"]) == (False, None, None)
     assert "do not match the weights" in results["reason"]
+
+
+async def test_a_variant_that_hangs_on_what_it_would_fail_neither_wins_nor_goes_on(serve, provider):
+    gateway = await serve(test={"guardrails": {"max_latency_ratio": 1.5}})
+    provider.respond = lambda request: Scripted(
+        delay=60 * (request.system == V2 and request.question == "hard")
+    )
+
+    async def ask(n):
+        asking = asyncio.create_task(gateway.chat("hard" if n % 2 else "easy", request_id=f"r{n}"))
+        if n % 2 and point("tone", f"r{n}") >= 0.5:
+            await asyncio.sleep(2)
+            asking.cancel()
+        else:
+            await asking
+            await gateway.admin(
+                "POST", "/feedback", {"request_id": f"r{n}", "label": f"thumbs_{'down' if n % 2 else 'up'}"}
+            )
+
+    waiting = []
+    for n in range(300):
+        waiting.append(asyncio.create_task(ask(n)))
+        await asyncio.sleep(0.002)
+    await asyncio.gather(*waiting)
+
+    assert (await eventually(lambda: listed(gateway, "pauses")))[0]["variant"] == "treatment"
+    await gateway.admin("DELETE", "/pauses", TREATMENT)
+    results = await gateway.admin("GET", "/ab-tests/tone")
+    assert (results["winner"], results["variants"][1]["errors"]) == (None, 0)

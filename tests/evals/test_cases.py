@@ -100,7 +100,7 @@ async def test_the_expected_answer_of_a_golden_case_is_checked_exactly_once(job,
     ("content", "spec", "message"),
     [
         ("input,expected\n", {}, "has no cases"),
-        ("a,expected\nx,y", {}, "is the input: a, expected"),
+        ("a,expected\nx,y", {}, "or --input): a, expected"),
         ("input,b\nx,y", {}, "is the expected answer: input, b"),
         ("text,expected\nx,y", {"input": "{{txt}}"}, "no column 'txt'; did you mean 'text'"),
         ("text,expected\nx,y", {"input": "text"}, "write '{{text}}'"),

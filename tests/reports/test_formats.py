@@ -2,6 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from abgate.decide.paired import describe_p_value
 from abgate.evals.alignment import align
 from abgate.evals.sources import Source
 from abgate.evals.summary import summarize
@@ -51,7 +52,7 @@ def test_junit_has_a_test_for_each_case_whatever_the_answers_hold(tmp_path):
         (numbers.money, 0.00042, "$0.000420"),
         (numbers.money, 1234.5, "$1,234.50"),
         (numbers.duration, 1500, "1.5 s"),
-        (numbers.p_value, 1e-9, "p < 0.001"),
+        (describe_p_value, 1e-9, "p < 0.001"),
     ],
 )
 def test_numbers_read_well_and_never_round_to_a_falsehood(format, value, text):

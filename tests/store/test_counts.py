@@ -58,8 +58,14 @@ async def recount(database):
             readings[row.drawn, "drawn"][row.unit].append(1)
         if row.role == "assigned":
             failed = None if row.outcome == "aborted" else row.outcome == "error"
-            latency = row.latency_ms if row.outcome == "ok" else None
-            for measure, value in (("errors", failed), ("latency", latency), ("cost", row.cost)):
+            latency = row.latency_ms if row.outcome != "error" else None
+            measures = {
+                "errors": failed,
+                "unanswered": row.outcome != "ok",
+                "latency": latency,
+                "cost": row.cost,
+            }
+            for measure, value in measures.items():
                 if value is not None:
                     readings[row.variant, measure][row.unit].append(value)
     latest = {}

@@ -3,6 +3,8 @@ from collections import Counter
 import pytest
 
 from abgate.testing import Scripted
+from abgate_hooks import Answer
+from abgate_hooks.dialects import CHAT
 from tests.harness import V1, V2, in_process, make_config, write_config
 
 
@@ -153,3 +155,19 @@ async def test_selections_are_counted_from_start_up(gateway):
     assert f'abgate_tokens_total{{direction="output",experiment="tone",variant="{variant}"}} 3.0' in after
     assert f'abgate_request_duration_seconds_count{{experiment="tone",variant="{variant}"}} 1.0' in after
     assert "abgate_writer_queue_depth" in before and "abgate_writer_dropped_rows_total 0.0" in before
+
+
+async def test_a_gateways_own_alias_keeps_its_prompt_variables(serve, provider):
+    gateway = await serve(kind="gateway")
+
+    await gateway.chat(model="theirs", prompt_variables={"items": [1]})
+
+    assert provider.received[0].body["prompt_variables"] == {"items": [1]}
+
+
+async def test_a_stream_that_finishes_with_the_reason_error_is_an_error():
+    answer = Answer(CHAT)
+
+    answer.read_chunk(b'data: {"choices":[{"delta":{},"finish_reason":"error"}]}\n\ndata: [DONE]\n\n')
+
+    assert answer.failed

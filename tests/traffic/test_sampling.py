@@ -184,3 +184,33 @@ async def test_disliked_answers_become_a_dataset_that_an_eval_reads(serve, provi
     await gateway.reload(make_config(provider.url, evals={"disliked": {"dataset": name, "model": "small"}}))
     run = await gateway.admin("POST", "/evals/runs", {"eval": "disliked", "wait": True})
     assert (run["total"], run["variants"][0]["passed"]) == (1, 1)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("path", ["chat/completions", "responses", "messages"])
+async def test_an_answer_that_only_calls_a_tool_gets_no_score(serve, provider, path, stream):
+    gateway = await serve(test={"online_scores": BRIEF})
+    provider.respond = lambda request: Scripted(tool_call=("look_up", {}))
+    body = {"model": "chat", "stream": stream, "input": "hi", "messages": [{"role": "user", "content": "hi"}]}
+
+    await gateway.request("POST", f"/v1/{path}", json=body)
+
+    async def skipped():
+        return (
+            'skipped_total{experiment="tone"} 1.0' in await (await gateway.request("GET", "/metrics")).text()
+        )
+
+    await eventually(skipped)
+    assert await gateway.query("SELECT * FROM ai_online_scores") == []
+
+
+async def test_a_stranger_cannot_spend_the_judges_key(serve, provider):
+    scores = {"polite": {"scorer": "llm_judge", "expected": "It is polite."}}
+    free = {"provider": "free", "provider_model": "smol"}
+    config = make_config(
+        provider.url, test={"online_scores": scores}, judge={"model": "helper"}, models={"small": free}
+    )
+    config["ai"]["providers"].append({"name": "free", "kind": "openai_compatible", "base_url": provider.url})
+    gateway = await serve(config)
+
+    assert (await gateway.chat(headers={"X-Forwarded-For": "192.0.2.1"})).status == 403

@@ -38,6 +38,7 @@ class Dialect(ABC):
     id_headers: ClassVar[tuple[str, ...]] = ("x-request-id",)
     marks: ClassVar[tuple[bytes, ...]]  # a frame that holds none of these is relayed unread
     first_token: ClassVar[re.Pattern[bytes]]
+    tool_call: ClassVar[re.Pattern[bytes]]  # it is found in an answer that calls a tool, whole or streamed
     # The fields of a copy that nobody waits for: it is not streamed, and leaves nothing at the provider.
     side_call: ClassVar[Json] = {"stream": None, "stream_options": None}
 

@@ -28,6 +28,7 @@ class ChatCompletions(Dialect):
     path = "/chat/completions"
     marks = (b'_tokens"', b'_reason":"', b'_reason": "', b'"error"', b"[DONE]")
     first_token = re.compile(rb'(?:content|reasoning|refusal)"\s*:\s*"[^"]|tool_calls"\s*:\s*\[\s*\{')
+    tool_call = re.compile(rb'"tool_calls"\s*:\s*\[\s*\{')
 
     def inject(self, fields: Fields, prompt: str, *, replace: bool, joined: bool) -> None:
         ours = {"role": "system", "content": prompt}
@@ -76,7 +77,8 @@ class ChatCompletions(Dialect):
         return Frame(
             usage=usage,
             finished=any(choice.get("finish_reason") for choice in choices),
-            failed=bool(frame.get("error")),
+            failed=bool(frame.get("error"))
+            or any(choice.get("finish_reason") == "error" for choice in choices),
             usage_only=usage is not None and not frame.get("error") and all(map(_is_empty, choices)),
         )
 

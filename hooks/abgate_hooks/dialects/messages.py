@@ -38,6 +38,7 @@ class Messages(Dialect):
     id_headers = ("x-request-id", "request-id")
     marks = (b'"usage"', b"message_stop", b'"error"')
     first_token = re.compile(rb"content_block_delta")
+    tool_call = re.compile(rb'"type"\s*:\s*"tool_use"')
 
     def check(self, fields: Fields) -> None:
         super().check(fields)

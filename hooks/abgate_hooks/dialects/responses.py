@@ -25,6 +25,7 @@ class Responses(Dialect):
     path = "/responses"
     marks = (*(ending.encode() for ending in _ENDINGS), b'"error"')
     first_token = re.compile(rb'\.delta"')
+    tool_call = re.compile(rb'"call_id"\s*:')
     side_call = {**Dialect.side_call, "store": False}
 
     def check(self, fields: Fields) -> None:

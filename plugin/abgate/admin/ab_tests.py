@@ -49,7 +49,7 @@ class FeedbackPage(Struct, frozen=True):
     next_cursor: int | None
 
 
-class Standing(Struct, frozen=True):
+class RulingView(Struct, frozen=True):
     """A promotion or a pause that is in effect."""
 
     experiment: str
@@ -60,11 +60,11 @@ class Standing(Struct, frozen=True):
 
 
 class Promotions(Struct, frozen=True):
-    promotions: list[Standing]
+    promotions: list[RulingView]
 
 
 class Pauses(Struct, frozen=True):
-    pauses: list[Standing]
+    pauses: list[RulingView]
 
 
 class Changed(Struct, frozen=True):
@@ -106,7 +106,7 @@ async def list_feedback(control: Control, given: FeedbackPaging) -> FeedbackPage
 @operations.add("GET", "/promotions")
 async def list_promotions(control: Control) -> Promotions:
     """The promotions in effect."""
-    return Promotions(_standings(control.snapshot.promotions.values()))
+    return Promotions(_views(control.snapshot.promotions.values()))
 
 
 @operations.add("PUT", "/promotions")
@@ -132,7 +132,7 @@ async def evaluate_promotion(control: Control, given: Experiment) -> Decision:
 @operations.add("GET", "/pauses")
 async def list_pauses(control: Control) -> Pauses:
     """The pauses in effect."""
-    return Pauses(_standings(control.snapshot.pauses.values()))
+    return Pauses(_views(control.snapshot.pauses.values()))
 
 
 @operations.add("PUT", "/pauses")
@@ -149,7 +149,8 @@ async def resume(control: Control, given: VariantOf) -> Changed:
     return Changed(given.experiment, given.variant, "resumed")
 
 
-def _standings(rulings: Iterable[Ruling]) -> list[Standing]:
+def _views(rulings: Iterable[Ruling]) -> list[RulingView]:
     return [
-        Standing(each.experiment, each.variant, each.actor, each.reason, each.created_at) for each in rulings
+        RulingView(each.experiment, each.variant, each.actor, each.reason, each.created_at)
+        for each in rulings
     ]

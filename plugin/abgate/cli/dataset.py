@@ -10,6 +10,7 @@ from abgate.config.load import Config, load_for_reading
 from abgate.control.core import Control
 from abgate.errors import InputError
 from abgate.evals.datasets import write_table
+from abgate.evals.result_sheet import keep_earlier
 from abgate.reports.numbers import count
 from abgate.store.requests import CapturedCase, captured_cases
 
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     cases = asyncio.run(_read(load_for_reading(args.config), args.experiment, args.label))
+    keep_earlier(args.output)  # it may hold answers that were filled in by hand
     write_table(args.output, [_as_row(case) for case in cases])
     corrected = sum(case.expected is not None for case in cases)
     if args.json:

@@ -2,7 +2,7 @@
 
 import argparse
 import asyncio
-import gc
+import logging
 import shlex
 import signal
 import sys
@@ -27,6 +27,7 @@ from abgate.evals.result_sheet import keep_earlier, results_path
 from abgate.evals.sheets import sheet_text
 from abgate.evals.summary import summarize
 from abgate.files import write_atomically
+from abgate.loop import run_fast
 from abgate.reports.progress import show_progress
 from abgate.reports.terminal import printable
 from abgate.store.runs import Run, RunRequest, read_outcomes, read_recipe
@@ -46,13 +47,8 @@ def run(args: argparse.Namespace) -> int:
     inputs = [path for path in (args.config, args.dataset, args.prompt_file) if path and Path(path).exists()]
     for path in filter(None, (args.html, args.junit)):
         refuse_overwriting(path, inputs)
-    gc.freeze()  # the modules live for good, so no collection need visit them, not even the one at exit
-    gc.set_threshold(20_000, 20, 20)
-    if sys.platform == "win32":
-        return asyncio.run(_run(args, request_of(args)))
-    import uvloop
-
-    return uvloop.run(_run(args, request_of(args)))
+    logging.getLogger("abgate.proxy").setLevel(logging.ERROR)  # the results tell of each failure once
+    return run_fast(_run(args, request_of(args)))
 
 
 async def _run(args: argparse.Namespace, request: RunRequest) -> int:
@@ -62,6 +58,8 @@ async def _run(args: argparse.Namespace, request: RunRequest) -> int:
         execution = await _start(control, args, request)
         cases = execution.job.count
         print(f"Run {execution.run_id}: {cases:,} case{'s' * (cases != 1)}", file=sys.stderr)
+        for note in execution.job.notes:
+            print(f"Note: {note}", file=sys.stderr)
         ended = await _watch(execution)
         if ended.status != "finished":
             return _stopped(args, ended, keyless_providers(control.config.settings.ai))

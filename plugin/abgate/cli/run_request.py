@@ -22,7 +22,7 @@ def add_request_options(parser: argparse.ArgumentParser) -> None:
     on.add_argument("--experiment", metavar="TEST", help="run on each variant of this A/B test")
     on.add_argument("--model", metavar="ALIAS", help="run on this alias; with no config, an OpenAI model")
     parser.add_argument(
-        "--prompt_file", "--prompt-file", metavar="FILE", help="in place of the eval's prompt"
+        "--prompt_file", "--prompt-file", "--prompt", metavar="FILE", help="in place of the eval's prompt"
     )
     parser.add_argument(
         "--name", help="write experiments/NAME.csv (default: the prompt file's, or the eval's)"

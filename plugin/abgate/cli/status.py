@@ -2,14 +2,17 @@
 
 import argparse
 import asyncio
+import shlex
+import sys
 
 import msgspec
 
 from abgate.cli import DONE, add_config_option, add_json_option
 from abgate.config.load import Config, load_for_reading
 from abgate.control.core import Control
-from abgate.control.results import LiveResults, all_live_results, live_results
+from abgate.control.results import LiveResults, all_live_results, live_results, revisions
 from abgate.errors import InputError
+from abgate.store.feedback import count_unmatched
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +41,23 @@ def run(args: argparse.Namespace) -> int:
 
 async def _read(config: Config, experiment: str | None, revision: str | None) -> list[LiveResults]:
     async with Control(config) as control:
-        return (
+        tests = (
             [await live_results(control, experiment, revision)]
             if experiment
             else await all_live_results(control)
         )
+        for test in () if revision else tests:
+            served = [each.revision for each in await revisions(control, test.name)]
+            if served and test.revision not in served:
+                print(
+                    f"Note: no gateway has served {test.name} as the file has it. Reload, or see what was "
+                    f"served: abgate status --experiment {shlex.quote(test.name)} --revision {served[0]}",
+                    file=sys.stderr,
+                )
+        if unmatched := await count_unmatched(control.database):
+            print(
+                f"Note: {unmatched:,} of the feedback records match no request of a test. "
+                "Their request_id must be the answer's x-request-id header.",
+                file=sys.stderr,
+            )
+    return tests

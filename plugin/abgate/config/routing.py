@@ -30,8 +30,14 @@ def build_routes(ai: Ai) -> Routes:
         if not alias.ab_test and (chains := list(_chains(alias, providers)))
     }
     keyed = {name for name, route in routes.items() if any(t.provider.spends_key for t in route.targets)}
-    tests = ai.experiments.ab_tests if ai.experiments else {}
-    keyed_tests = {name for name, test in tests.items() if any(each.model in keyed for each in test.variants)}
+    experiments = ai.experiments or settings.Experiments()
+    judge_is_keyed = experiments.judge is not None and experiments.judge.model in keyed
+    keyed_tests = {
+        name
+        for name, test in experiments.ab_tests.items()
+        if any(variant.model in keyed for variant in test.variants)
+        or (judge_is_keyed and any(rule.scorer == "llm_judge" for rule in test.online_scores.values()))
+    }
     keyed |= {name for name, alias in ai.models.items() if alias.ab_test in keyed_tests}
     gateway = next((provider for provider in providers.values() if provider.kind.is_gateway), None)
     return Routes(routes, tuple(ai.models), frozenset(keyed), gateway)

@@ -11,7 +11,7 @@ from abgate.config import values
 from abgate.config.document import Plain
 from abgate.config.problems import Findings, Key
 from abgate.config.schema import Schema, config_schema, resolve
-from abgate.config.settings import EXPERIMENTS, Settings
+from abgate.config.settings import EXPERIMENTS, Experiments, Settings
 from abgate.config.values import UnusableError, is_null
 from abgate.errors import suggest
 
@@ -74,7 +74,7 @@ class _Shaper:
                 elif takes_options and not _is_misspelt(name, known.keys() - node.keys()):
                     section.setdefault("options", {})[_option_name(name)] = values.option(name, value)
                 elif not is_shared:
-                    self._unknown(name, known.keys() - node.keys() or known.keys(), key)
+                    self._unknown(name, value, known.keys() - node.keys() or known.keys(), key)
             except UnusableError as error:
                 self._findings.reject((*key, name), str(error))
         whose = f" from {section['name']!r}" if "name" in section else ""
@@ -83,9 +83,13 @@ class _Shaper:
                 self._findings.reject((*key, name), f"is missing{whose}")
         return section
 
-    def _unknown(self, name: str, absent: Iterable[str], key: Key) -> None:
+    def _unknown(self, name: str, value: object, absent: Iterable[str], key: Key) -> None:
         if joined := _RUN_TOGETHER.match(name):
             name, message = joined[1], "needs ':' and a plain space before its value; or quote the text"
+        elif name in Experiments.__struct_fields__ and key != EXPERIMENTS:
+            message = "belongs directly under ai.experiments; check its indentation"
+        elif value == "" and not get_close_matches(name[:100].lower(), absent):
+            message = "is not a key of abgate's; between { and }, put text that holds a comma in quotes"
         else:
             message = f"abgate does not implement this key; {suggest(name[:100].lower(), absent)}"
         self._findings.add((*key, name), message)

@@ -1,5 +1,9 @@
 """What an operator can do by hand, through the admin API or the dashboard."""
 
+import re
+
+from msgspec.structs import replace
+
 from abgate.control.core import Control
 from abgate.control.promotion import current_revisions
 from abgate.errors import ForbiddenError
@@ -41,4 +45,5 @@ async def resume(control: Control, experiment: str, variant: str) -> None:
 async def take_feedback(control: Control, feedback: Feedback) -> None:
     if not control.config.experiments.feedback.enabled:
         raise ForbiddenError("feedback is turned off by ai.experiments.feedback.enabled")
-    await control.inbox.add(feedback)
+    thumb = re.fullmatch(r"\s*thumbs?[ _-]?(up|down)\s*", feedback.label.lower())  # as people spell it
+    await control.inbox.add(replace(feedback, label=f"thumbs_{thumb[1]}") if thumb else feedback)

@@ -42,7 +42,7 @@ class Change:
             del state.overrides[prompt_name]
         else:
             state.overrides[prompt_name] = version
-        await self._replan(self._plan.config)
+        await self.replan(self._plan.config)
         state.promotions = self._rebased(state.promotions, before.promotions.values(), promotion=True)
         state.pauses = self._rebased(state.pauses, before.pauses.values(), promotion=False)
 
@@ -89,7 +89,7 @@ class Change:
 
     async def adopt(self, config: Config) -> None:
         """Take `config` as the truth, and end whatever it has left without a basis."""
-        await self._replan(config)
+        await self.replan(config)
         state, snapshot = self._state, self.snapshot
         for name in sorted(state.overrides.keys() - self._plan.prompts.overrides.keys()):
             reason = f"The config no longer has {name}/{state.overrides.pop(name)}."
@@ -106,7 +106,7 @@ class Change:
                 self.events.append(Event("pause_ended", "config", reason, ruling.experiment, ruling.variant))
         state.promotions, state.pauses = list(snapshot.promotions.values()), list(snapshot.pauses.values())
 
-    async def _replan(self, config: Config) -> None:
+    async def replan(self, config: Config) -> None:
         plan = self._plan = Plan(config, self._state.overrides)
         await write_definitions(self.transaction, (define(plan, test) for test in plan.tests.values()))
 

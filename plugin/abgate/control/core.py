@@ -79,10 +79,14 @@ class Control:
             stack.push_async_callback(_stop, self._tasks)
             if self._serving:
                 async with self._committing("config") as change:  # no wait for a predecessor that was killed
-                    await change.adopt(self.config)
+                    if elders := await processes.serving(change.transaction, self.writer.process):
+                        await change.replan(self.config)
+                    else:
+                        await change.adopt(self.config)
                     # From now on, others wait for this process to take up their changes.
                     await processes.beat(change.transaction, self.writer.process, self._generation)
                 self.spawn(self._follow())
+                self.spawn(self._adopt_after(elders))
             else:
                 await self.writer.flush(patience=5)  # its first heartbeat
             self._stack = stack.pop_all()
@@ -132,6 +136,15 @@ class Control:
                 config = await asyncio.to_thread(self.config.reread)
             await change.reload(config, "The config was read again.")
 
+    async def _adopt_after(self, elders: set[str]) -> None:
+        """Those that serve already may have the newer config, so what rests on it stays until they go."""
+        while elders and self.snapshot.leaves_something_out:
+            await asyncio.sleep(processes.HEARTBEAT_SECONDS)
+            with suppress(StoreError):
+                if not elders & await processes.serving(self.database, self.writer.process):
+                    async with self.change("config") as change:
+                        await change.adopt(self.config)
+
     async def _follow(self) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
@@ -164,6 +177,7 @@ class Control:
         experiments = self.config.experiments
         self.writer.limit = experiments.queue_size
         self.writer.metrics = {test.metric for test in experiments.ab_tests.values()}
+        self.writer.test_of = {alias: test.name for alias, test in self.plan.test_of.items()}
         self.writer.guarded = {test.revision for test in self.plan.tests.values() if test.spec.guardrails}
         for listener in self.on_snapshot:
             listener(snapshot)

@@ -10,7 +10,7 @@ from abgate.decide.live import Arm, LiveVerdict, live_verdict
 from abgate.store.database import Reader
 from abgate.store.ledger import Ledger, read_ledger
 from abgate.store.revisions import Definition
-from abgate.store.tally import COST, DRAWN, ERRORS, LATENCY, rating_measure, score_measure
+from abgate.store.tally import COST, DRAWN, ERRORS, LATENCY, UNANSWERED, rating_measure, score_measure
 from abgate.traffic.plan import PlannedTest
 from abgate.traffic.snapshot import Snapshot
 
@@ -28,17 +28,17 @@ class LiveEvidence:
         metric, scores = self.definition.metric, self.definition.scores
         return score_measure(metric, scores[metric]) if metric in scores else rating_measure(metric)
 
-    @property
-    def arms(self) -> list[Arm]:
-        return [self._arm(variant.name, variant.weight) for variant in self.definition.variants]
+    def arms(self, errors: str = ERRORS) -> list[Arm]:
+        return [self._arm(variant.name, variant.weight, errors) for variant in self.definition.variants]
 
-    def _arm(self, name: str, weight: float) -> Arm:
+    def _arm(self, name: str, weight: float, errors: str) -> Arm:
         sums = self.ledger.tally(name).measure
-        measures = sums(self.measure), sums(ERRORS), sums(LATENCY), sums(COST)
+        measures = sums(self.measure), sums(errors), sums(LATENCY), sums(COST)
         return Arm(name, weight, sums(DRAWN).n, *measures, paused=name in self.paused)
 
     def verdict(self) -> LiveVerdict:
-        return live_verdict(self.arms, self.confidence)
+        """An answer that its caller gave up on is no error, but it goes unrated just as one does."""
+        return live_verdict(self.arms(UNANSWERED), self.confidence)
 
 
 async def live_evidence(reader: Reader, snapshot: Snapshot, test: PlannedTest) -> LiveEvidence:

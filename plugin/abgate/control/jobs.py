@@ -103,5 +103,5 @@ def _plain_alias(plan: Plan, name: str | None) -> str:
     if test := plan.test_of.get(name):
         raise InputError(f"{name!r} is split by the A/B test {test.name!r}; give that as the experiment")
     if not config.host_calls_models and not config.routes.chain(name, ""):
-        raise InputError(f"there is no alias {name!r}; {suggest(name, config.routes.by_alias)}")
+        raise InputError(f"the config has no alias {name!r}; {suggest(name, config.routes.by_alias)}")
     return name

@@ -1,6 +1,6 @@
 """Live results, for the admin API, `abgate status` and the dashboard alike."""
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from abgate.control.core import Control
 from abgate.control.evidence import LiveEvidence, confidence_of, live_evidence
@@ -193,15 +193,8 @@ def _shadow(evidence: LiveEvidence, tally: Tally) -> ShadowResults:
     verdicts = {}
     for name, revision in definition.scores.items():
         pairs = tally.measure(score_measure(name, revision, paired=True))
-        verdict = shadow_verdict(pairs, comparisons, evidence.confidence)
-        # A shadow that errs on what it would have got wrong must not win by it.
-        lost = counts.errors / max(counts.requests - counts.errors, 1)
-        if verdict.better and verdict.interval and verdict.interval[0] <= lost:
-            reason = (
-                f"The shadow leads, but it erred on {counts.errors:,} requests, which could explain that."
-            )
-            verdict = structs.replace(verdict, better=None, reason=reason)
-        verdicts[name] = verdict
+        unanswered = counts.errors / max(counts.requests - counts.errors, 1)
+        verdicts[name] = shadow_verdict(pairs, comparisons, evidence.confidence, unanswered=unanswered)
     cost = counts.cost if counts.with_cost else None
     return ShadowResults(counts.requests, counts.errors, cost, _percentiles(counts.latency), verdicts)
 

@@ -52,7 +52,7 @@ async def _breaches(reader: Reader, snapshot: Snapshot, name: str) -> list[Breac
         return []
     evidence = await live_evidence(reader, snapshot, test)
     resumed = snapshot.state.resumed.get(test.revision, ())
-    return breaches(evidence.arms, list(evidence.ledger.recent.values()), test.spec.guardrails, resumed)
+    return breaches(evidence.arms(), list(evidence.ledger.recent.values()), test.spec.guardrails, resumed)
 
 
 async def _promote(control: Control) -> None:

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from operator import mul
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -67,7 +66,7 @@ def breaches(
     for variant in variants:
         breach = None
         # An arm that sat out for a while has not met the same traffic, so its totals compare with nothing.
-        if variant.name not in resumed and control.name not in resumed:
+        if variant.name not in resumed:
             breach = _breach(control, variant, limits, CUMULATIVE_ALPHA / tests, MIN_UNITS, "")
         if breach is None:
             start = _span_start(places[control.name], places[variant.name])
@@ -119,13 +118,9 @@ def _since(arm: Arm, start: int, recent: Sequence[Reading], places: Sequence[int
         arm.name,
         arm.weight,
         errors=Moments(len(readings), errors, errors),
-        latency=_tally([r.latency for r in readings if r.latency is not None and not r.error]),
-        cost=_tally([r.cost for r in readings if r.cost is not None]),
+        latency=Moments.of([r.latency for r in readings if r.latency is not None and not r.error]),
+        cost=Moments.of([r.cost for r in readings if r.cost is not None]),
     )
-
-
-def _tally(values: Sequence[float]) -> Moments:
-    return Moments(len(values), sum(values), sum(map(mul, values, values)))
 
 
 def _breach(

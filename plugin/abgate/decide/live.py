@@ -18,7 +18,7 @@ class Arm(Struct, frozen=True):
     """A variant's live evidence. Each unit counts once in each tally.
 
     `drawn` counts the units that the split gave it, with those that a pause diverted. `errors` is 0 or 1
-    for a request, and `latency` is in milliseconds, of the requests that succeeded.
+    for a request, and `latency` is in milliseconds, of the requests that did not err.
     """
 
     name: str
@@ -93,14 +93,22 @@ def live_verdict(arms: Sequence[Arm], confidence: float = DEFAULT_CONFIDENCE) ->
 
 
 def shadow_verdict(
-    differences: Moments, comparisons: int, confidence: float = DEFAULT_CONFIDENCE
+    differences: Moments, comparisons: int, confidence: float = DEFAULT_CONFIDENCE, *, unanswered: float = 0
 ) -> ShadowVerdict:
-    """The paired test on a tally of the shadow's score less the control's, as one of `comparisons` tests."""
+    """The paired test on a tally of the shadow's score less the control's, as one of `comparisons` tests.
+
+    `unanswered` is how often the shadow erred for each time that it answered. All of those might be losses.
+    """
     pairs = differences.n
     found = paired_estimate(differences, error_budget(confidence) / max(1, comparisons))
     better = True if found.is_above(0) else False if found.is_below(0) else None
     if pairs < MIN_UNITS:
         reason = f"Too early to tell: {pairs} pairs are scored, and it takes {MIN_UNITS}."
+    elif better and not found.is_above(unanswered):
+        better, reason = (
+            None,
+            "The shadow leads, but it erred on so many requests that this could explain it.",
+        )
     else:
         standing = {True: "better than", False: "worse than", None: "not yet told apart from"}[better]
         reason = f"The shadow is {standing} the control over {pairs:,} pairs: {describe(found)}."
@@ -175,7 +183,8 @@ def _describe_pair(leader: Arm, rival: Arm, found: Estimate) -> str:
 
 def _describe_errors(leader: Arm, other: Arm) -> str:
     ours, theirs = leader.errors.mean or 0, other.errors.mean or 0
-    return f"it errs on {ours:.2%} of requests and {other.name} on {theirs:.2%}"
+    counted = "counting those that callers gave up on"
+    return f"it errs on {ours:.2%} of requests and {other.name} on {theirs:.2%} ({counted})"
 
 
 def _describe_ratio(arms: Sequence[Arm]) -> str:

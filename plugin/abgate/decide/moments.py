@@ -1,5 +1,8 @@
 """Running sums: all that the live tests need to know, in three numbers."""
 
+from collections.abc import Sequence
+from operator import mul
+
 from msgspec import Struct
 
 # A unit's mean steadies as its readings accrue, so the spread of the means at one look understates how
@@ -13,6 +16,10 @@ class Moments(Struct, array_like=True):
     n: int = 0
     total: float = 0.0
     squares: float = 0.0
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Moments":
+        return cls(len(values), sum(values), sum(map(mul, values, values)))
 
     @property
     def mean(self) -> float | None:

@@ -78,7 +78,7 @@ def promote_on_evals(outcomes: Outcomes, settings: AutoPromotion) -> Decision:
         )
     met = f"{standing}, which meets min_improvement ({settings.min_improvement:g})"
     if settings.confidence:
-        p_value = corrected_p_value(outcomes, lead(outcomes, best.winner, best.rival))
+        p_value = corrected_p_value(outcomes, best)
         met += f" and confidence ({settings.confidence:g}; {describe_p_value(p_value)})"
     return Decision(outcomes.variants[best.winner], f"{met}.")
 
@@ -96,13 +96,13 @@ def _shortfall(outcomes: Outcomes, best: Podium, settings: AutoPromotion, *, err
         return None
     ahead = lead(outcomes, best.winner, best.rival, errors_fail=errors_fail)
     alpha = 1 - settings.confidence
-    p_value = corrected_p_value(outcomes, ahead)
+    p_value = corrected_p_value(outcomes, best, errors_fail=errors_fail)
     if p_value <= alpha:
         return None
     doubt = (
         f"the lead could be chance ({describe_p_value(p_value)}, and confidence is {settings.confidence:g})"
     )
-    needed = cases_to_settle(*ahead, alpha / comparisons(outcomes))
+    needed = None if outcomes.overlapping else cases_to_settle(*ahead, alpha / comparisons(outcomes))
     return f"{doubt}; about {needed:,} cases would settle it" if needed else doubt
 
 

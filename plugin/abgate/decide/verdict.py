@@ -23,6 +23,7 @@ class Outcomes(Struct, frozen=True):
     variants: tuple[str, ...]
     patterns: Mapping[tuple[bool | None, ...], int]
     latency_totals: tuple[float, ...]
+    overlapping: tuple["Outcomes", ...] = ()  # the evals that were added up, if they have inputs in common
 
     @property
     def cases(self) -> int:
@@ -120,14 +121,18 @@ def comparisons(outcomes: Outcomes) -> int:
     return len(outcomes.variants) - 1
 
 
-def corrected_p_value(outcomes: Outcomes, ahead: Lead) -> float:
-    return min(1.0, comparisons(outcomes) * paired_p_value(ahead.won, ahead.lost))
+def corrected_p_value(outcomes: Outcomes, best: Podium, *, errors_fail: bool = False) -> float:
+    """An input that two evals share is one piece of evidence, so such evals are tested apart (Bonferroni)."""
+    parts = outcomes.overlapping or (outcomes,)
+    leads = [lead(part, best.winner, best.rival, errors_fail=errors_fail) for part in parts]
+    smallest = min(paired_p_value(won, lost) if won >= lost else 1.0 for won, lost, _ in leads)
+    return min(1.0, comparisons(outcomes) * len(parts) * smallest)
 
 
 def verdict(outcomes: Outcomes, confidence: float = DEFAULT_CONFIDENCE, *, experiment: str = "") -> Verdict:
     names, scored = outcomes.variants, outcomes.scored
     best = podium(outcomes)
-    p_value = corrected_p_value(outcomes, lead(outcomes, best.winner, best.rival)) if best else 1.0
+    p_value = corrected_p_value(outcomes, best) if best else 1.0
     significant = p_value <= error_budget(confidence) and not too_many_errors(outcomes)
     if too_many_errors(outcomes):
         reason = f"Inconclusive: {describe_errors(outcomes)}."

@@ -3,7 +3,8 @@
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import compress, count, product
+from operator import ne
 from pathlib import PurePath
 
 from abgate.errors import InputError
@@ -71,8 +72,26 @@ def align(sources: Sequence[Source], *, texts: bool = True) -> Comparison:
         }
         cost = table.cost if table.priced else None
         runs.append(Run(name, table.source, table.roles, table.cells, values, cost, table.priced))
+    notes += [note for run in runs[1:] if texts and (note := _scored_differently(ids, runs[0], run))]
     kinds = {score: scale.kind for score, scale in scales.items()}
     return Comparison(ids, natural_order(ids), runs, kinds, varying, notes)
+
+
+def _scored_differently(ids: Sequence[str], first: Run, other: Run) -> str | None:
+    """One answer with two scores tells of the scorer, not of the prompt."""
+    ours, theirs = first.cells["response"], other.cells["response"]
+    places = {
+        at
+        for before, after in zip(first.values.values(), other.values.values(), strict=True)
+        for at in compress(count(), map(ne, before, after))
+        if ours[at] == theirs[at] and before[at] is not None and after[at] is not None
+    }
+    if not places:
+        return None
+    return (
+        f"{other.name} gave the same answer as {first.name} but got another score, so the scorer has changed "
+        f"or is unsteady. Ids: {examples([ids[at] for at in sorted(places)])}"
+    )
 
 
 def _require_same_scores(sources: Sequence[Source], roles: Sequence[Roles]) -> None:

@@ -17,8 +17,8 @@ from abgate.config.settings import Eval, GoldenCase, Judge, ScoreRule
 from abgate.errors import InputError, suggest
 from abgate.evals.binding import BoundScore, bind
 from abgate.evals.datasets import Row, as_cell, read_table, variable_name
+from abgate.evals.duplicates import Duplicates
 from abgate.evals.isolation import paced
-from abgate.evals.repeats import Repeats
 from abgate.evals.scoring import Case
 from abgate.evals.spool import Spool
 from abgate.fingerprint import fingerprint
@@ -93,7 +93,7 @@ class Cases:
         yield from dict.fromkeys(self._found)
         if self._found and self._spec.dataset:
             return
-        ids, columns, faulty = Repeats(), self.input_columns, 0
+        ids, columns, faulty = Duplicates(), self.input_columns, 0
         for case in paced(self):
             if case.id:
                 ids.note(case.id)
@@ -124,7 +124,9 @@ class Cases:
         expected = self._usual(_EXPECTED_COLUMNS) if spec.expected is None else spec.expected
         choices = ", ".join(self.columns)
         if not self._input:
-            self._found.append((("input",), f"say which column of {path} is the input: {choices}"))
+            self._found.append(
+                (("input",), f"say which column of {path} is the input (`input`, or --input): {choices}")
+            )
         self._require(("input",), _variables(spec.input))
         self._refuse_near_variables(templates)
         if expected is None and not (spec.scores or spec.scorer):

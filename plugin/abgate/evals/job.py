@@ -14,8 +14,8 @@ from abgate.config.settings import Eval, Judge
 from abgate.errors import InputError
 from abgate.evals.binding import BoundScore
 from abgate.evals.cases import Cases, EvalCase
+from abgate.evals.duplicates import Duplicates
 from abgate.evals.isolation import paced
-from abgate.evals.repeats import Repeats
 from abgate.fingerprint import fingerprint
 from abgate.template import fill, variables
 
@@ -59,6 +59,7 @@ class Job:
     score_names: Sequence[str] | None  # None where the cases do not all have the same
     revision: str  # of the cases in any order, their scorers, the judge and what the targets send
     sequence: str  # of the same in their order, which resuming relies on
+    notes: Sequence[str]  # what is allowed, but may not be meant
     _alike: Container[str] | None  # the inputs that several cases without an id have
 
     def numbered(self) -> Iterator[tuple[int, str, EvalCase]]:
@@ -94,15 +95,18 @@ def make_job(
     ]
     if found:
         raise InputError("\n  ".join([f"the eval {name!r} cannot be run:", *found]))
-    inputs, columns, names = Repeats(), cases.input_columns, set()
+    inputs, columns, names = Duplicates(), cases.input_columns, set()
     scorers: set[BoundScore] = set()
-    count = in_any_order = 0
+    count = in_any_order = blanks = 0
     in_order = ""
     for case in paced(cases):
         content = _content(case)
         count += 1
         in_any_order += int(content, 16)
         in_order = fingerprint(in_order, content)
+        blanks += any(
+            s.rule.scorer == "exact_match" and not s.expected(case.case) for s in case.scores.values()
+        )
         names.add(tuple(case.scores))
         scorers.update(case.scores.values())
         if not case.id:
@@ -112,6 +116,9 @@ def make_job(
     revision = fingerprint(f"{in_any_order:x}", scoring, graded_by, [target.sends for target in targets])
     sequence = fingerprint(revision, in_order, spec.repeats)
     same_names = names.pop() if len(names) == 1 else None
+    notes = [f"{blanks:,} of the cases expect an empty answer."] if blanks else []
+    if judge is None and any(score.uses_judge for score in scorers):
+        notes.append("No judge is set, so llm_judge only checks that the answer contains the rubric.")
     return Job(
         name,
         spec,
@@ -122,6 +129,7 @@ def make_job(
         same_names,
         revision,
         sequence,
+        notes,
         inputs.found(),
     )
 

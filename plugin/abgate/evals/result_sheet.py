@@ -62,7 +62,7 @@ def results_path(root: Path, name: str) -> Path:
 
 def keep_earlier(path: Path) -> None:
     """The newest run takes the name, so the file that has it is first copied to a dated one."""
-    if path.exists():
+    if path.is_file():
         stem = f"{path.stem}-{datetime.fromtimestamp(path.stat().st_mtime):%Y%m%d-%H%M%S}"
         names = (path.with_stem(f"{stem}-{number}" if number > 1 else stem) for number in count(1))
         shutil.copy2(path, next(name for name in names if not name.exists()))

@@ -1,7 +1,6 @@
 """One process that serves a gateway on a socket until it is told to stop."""
 
 import asyncio
-import gc
 import signal
 import socket
 import sys
@@ -9,6 +8,7 @@ from collections.abc import Callable
 
 from aiohttp import web
 
+from abgate.loop import run_fast
 from abgate.serve.gateway import Gateway
 
 BACKLOG = 4096
@@ -18,12 +18,7 @@ def serve(
     gateway: Gateway, listener: socket.socket, on_ready: Callable[[], None], lifeline: int | None = None
 ) -> None:
     """It also stops once the descriptor `lifeline` is readable, as a pipe is when its other end closes."""
-    if sys.platform == "win32":
-        asyncio.run(_serve(gateway, listener, on_ready, lifeline))
-    else:
-        import uvloop
-
-        uvloop.run(_serve(gateway, listener, on_ready, lifeline))
+    run_fast(_serve(gateway, listener, on_ready, lifeline))
 
 
 async def _serve(
@@ -46,7 +41,6 @@ async def _serve(
             loop.add_signal_handler(signal.SIGHUP, reload)
         if lifeline is not None:
             loop.add_reader(lifeline, stopping.set)
-        _calm_the_collector()
         site = web.SockSite(runner, listener, backlog=BACKLOG)
         await site.start()
         on_ready()
@@ -69,9 +63,3 @@ async def _let_finish(gateway: Gateway, connection: web.RequestHandler, deadline
         await asyncio.sleep(0.01)
     connection.close()
     await connection.shutdown(max((deadline - now()) / 2, 0.01))  # it waits this long twice
-
-
-def _calm_the_collector() -> None:
-    """What was loaded at start-up lives for good, and a request's objects die without the collector."""
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)

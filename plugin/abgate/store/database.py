@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
+import msgspec
+
 Row = Sequence[Any]
 
 WRITE_PATIENCE = 2.0  # seconds to wait for the write lock, before StoreError
@@ -86,3 +88,7 @@ def storable(value: Any) -> Any:
     if isinstance(value, int):
         return int(value) if abs(value) < 1 << 63 else None
     return value
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,7 +1,7 @@
 """Feedback: stored as it arrives, and joined to its request by the writer."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from operator import attrgetter
 from time import time
 from typing import Annotated, NamedTuple
@@ -9,10 +9,10 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from abgate.store.database import Database, Row, Transaction
+from abgate.store.database import Database, Reader, Row, Transaction
 from abgate.store.ledger import changing
+from abgate.store.records import grouped
 from abgate.store.tally import rating_measure
-from abgate.store.traffic import grouped
 
 THUMBS = {"thumbs_up": 1.0, "thumbs_down": 0.0}
 _AT_ONCE = 512
@@ -80,28 +80,35 @@ class Inbox:
                 self._gathering = None
 
 
+async def count_unmatched(reader: Reader) -> int:
+    return int(await reader.fetch_value("SELECT count(*) FROM ai_feedback WHERE stage = 'waiting'"))
+
+
 async def any_new(transaction: Transaction) -> bool:
     return bool(await transaction.fetch("SELECT 1 FROM ai_feedback WHERE stage = 'new' LIMIT 1"))
 
 
-async def join_new(transaction: Transaction, metrics: Collection[str]) -> bool:
+async def join_new(transaction: Transaction, metrics: Collection[str], test_of: Mapping[str, str]) -> bool:
     """Join some new feedback to its requests, and count its ratings. True if there may be more.
 
-    An id may have been used many times. Feedback is about its latest use in each test.
+    An id may have been used many times. Feedback is about its latest use in each test, or in the
+    test of the alias that it names as its `model`.
     """
     new = await transaction.fetch(
         f"SELECT id FROM ai_feedback WHERE stage = 'new' ORDER BY id LIMIT {_AT_ONCE}"
     )
     ids = [row[0] for row in new]
     rows = await transaction.fetch_among(
-        """SELECT f.id, f.request_id, f.label, f.value, a.experiment, a.variant, a.revision, a.role, a.unit
+        """SELECT f.id, f.request_id, f.label, f.value, a.experiment, a.variant, a.revision, a.role, a.unit,
+                  f.model
            FROM ai_feedback f JOIN ai_experiment_assignments a ON a.request_id = f.request_id
            AND a.id >= coalesce((SELECT id FROM ai_experiment_assignments WHERE request_id = f.request_id
                                  ORDER BY id DESC LIMIT 1 OFFSET 50), 0)
            WHERE f.id IN ({among}) AND a.role <> 'shadow' ORDER BY f.id, a.id""",
         ids,
     )
-    joined = list({(row[0], row[4]): _Joined(*row) for row in rows}.values())
+    about = (row[:-1] for row in rows if test_of.get(row[-1], row[4]) == row[4])
+    joined = list({(row[0], row[4]): _Joined(*row) for row in about}.values())
     await transaction.insert_clean(
         "ai_feedback_variants",
         ("experiment", "feedback_id", "variant", "revision"),

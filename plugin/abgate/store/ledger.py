@@ -9,7 +9,7 @@ import msgspec
 
 from abgate.decide.guardrails import Reading, surplus
 from abgate.decide.moments import Moments
-from abgate.store.database import Reader, Transaction
+from abgate.store.database import Reader, Transaction, as_json
 from abgate.store.tally import Tally
 
 Readings = dict[str, dict[str, Moments]]  # one unit's, by variant and measure
@@ -115,7 +115,3 @@ async def read_checkpoints(
         measure,
     )
     return [(at, msgspec.json.decode(sums, type=dict[str, Moments])) for at, sums in rows]
-
-
-def as_json(value: object) -> str:
-    return msgspec.json.encode(value).decode()

@@ -32,6 +32,11 @@ async def leave(transaction: Transaction, process: str) -> None:
     )
 
 
+async def serving(reader: Reader, besides: str) -> set[str]:
+    rows = await reader.fetch(f"{ALIVE} AND generation IS NOT NULL AND id <> $1", besides)
+    return {row[0] for row in rows}
+
+
 async def behind(reader: Reader, generation: int, besides: str) -> list[bool]:
     """For each process seen lately that still serves an older generation, whether it is known to be alive."""
     rows = await reader.fetch(

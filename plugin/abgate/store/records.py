@@ -1,6 +1,11 @@
 """What the request path hands to the writer. Each record is a row, with its fields in column order."""
 
-from typing import Literal, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from typing import Literal, NamedTuple, TypeVar
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
 
 Role = Literal["assigned", "unkeyed", "diverted", "promoted", "shadow"]
 KeyedBy = Literal["generated_id", "request_id", "user", "conversation", "consumer", "header"]
@@ -61,3 +66,10 @@ class Capture(NamedTuple):
 
 
 Record = Assignment | OnlineScore | Capture
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups

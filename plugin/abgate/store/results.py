@@ -63,6 +63,12 @@ async def results_of_cases(reader: Reader, run_id: int, case_ids: Sequence[str])
     ]
 
 
+async def share_an_input(reader: Reader, run_ids: Sequence[int]) -> bool:
+    shared = """SELECT 1 FROM ai_eval_results WHERE run_id IN ({among}) AND target = 0
+                GROUP BY input HAVING min(run_id) < max(run_id) LIMIT 1"""
+    return bool(await reader.fetch_among(shared, run_ids))
+
+
 async def recount(reader: Reader, run_id: int, names: Sequence[str]) -> tuple[list[VariantCounts], Outcomes]:
     counts, latencies = [VariantCounts(name) for name in names], [0.0] * len(names)
     patterns, after = Counter[tuple[bool | None, ...]](), -1

@@ -6,8 +6,7 @@ from time import time
 import msgspec
 from msgspec import Struct
 
-from abgate.store.database import Reader, Transaction
-from abgate.store.ledger import as_json
+from abgate.store.database import Reader, Transaction, as_json
 
 
 class VariantDefinition(Struct, frozen=True):

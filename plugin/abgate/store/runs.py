@@ -11,8 +11,7 @@ from abgate.decide.promotion import Decision
 from abgate.decide.verdict import Outcomes
 from abgate.errors import NotFoundError
 from abgate.evals.job import Job, Target
-from abgate.store.database import Reader, Transaction, storable
-from abgate.store.ledger import as_json
+from abgate.store.database import Reader, Transaction, as_json, storable
 from abgate.store.pages import Page, Paging, read_page, select
 from abgate.store.processes import ALIVE
 

@@ -8,8 +8,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from abgate.store.database import Reader, Transaction
-from abgate.store.ledger import as_json
+from abgate.store.database import Reader, Transaction, as_json
 from abgate.store.pages import Page, Paging, read_page
 
 EventKind = Literal[

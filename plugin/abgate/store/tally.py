@@ -10,7 +10,7 @@ from abgate.decide.moments import Moments
 from abgate.store.records import Assignment
 
 # The measures of a unit. Ratings and online scores add their own; see the functions below.
-DRAWN, ERRORS, LATENCY, COST = "drawn", "errors", "latency", "cost"
+DRAWN, ERRORS, UNANSWERED, LATENCY, COST = "drawn", "errors", "unanswered", "latency", "cost"
 
 Histogram = dict[int, int]  # how many times fell between each power of _STEP and the next
 _STEP = 1.02

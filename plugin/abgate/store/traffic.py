@@ -1,19 +1,14 @@
 """Writing a batch of records, and the counts that go with them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from operator import attrgetter, mul
-from typing import TypeVar
+from collections.abc import Collection, Sequence
+from operator import attrgetter
 
 from abgate.decide.guardrails import MOST_READINGS, Reading
 from abgate.decide.moments import Moments
 from abgate.store.database import Transaction
 from abgate.store.ledger import Ledger, changing
-from abgate.store.records import Assignment, Capture, OnlineScore, Record
-from abgate.store.tally import COST, DRAWN, ERRORS, LATENCY, Counts, score_measure
-
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
+from abgate.store.records import Assignment, Capture, OnlineScore, Record, grouped
+from abgate.store.tally import COST, DRAWN, ERRORS, LATENCY, UNANSWERED, Counts, score_measure
 
 
 async def write_records(
@@ -25,13 +20,6 @@ async def write_records(
         await _write_scores(transaction, [record for record in records if type(record) is OnlineScore])
         captures = [record for record in records if type(record) is Capture]
         await transaction.insert("ai_captures", Capture._fields, captures)
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
 
 
 async def _write_assignments(
@@ -67,16 +55,18 @@ def _count(ledger: Ledger, rows: list[Assignment]) -> None:
             _measure(ledger, drawn, DRAWN, [(row.unit, 1.0) for row in group], keyed_by)
         if role == "assigned":
             ended = [(row.unit, float(row.outcome == "error")) for row in group if row.outcome != "aborted"]
-            timed = [(row.unit, row.latency_ms) for row in group if row.outcome == "ok"]
+            lost = [(row.unit, float(row.outcome != "ok")) for row in group]
+            # The wait of a caller who gave up counts: a variant that hangs leaves no other trace.
+            timed = [(row.unit, row.latency_ms) for row in group if row.outcome != "error"]
             priced = [(row.unit, row.cost) for row in group if row.cost is not None]
-            for measure, readings in ((ERRORS, ended), (LATENCY, timed), (COST, priced)):
+            for measure, readings in ((ERRORS, ended), (UNANSWERED, lost), (LATENCY, timed), (COST, priced)):
                 _measure(ledger, variant, measure, readings, keyed_by)
 
 
 def _note_recent(ledger: Ledger, rows: list[Assignment]) -> None:
     recent = ledger.recent
     for row in rows[-MOST_READINGS:]:
-        if row.role == "assigned" and row.outcome != "aborted":
+        if row.role == "assigned":
             recent.pop(row.unit, None)
             recent[row.unit] = Reading(row.variant, row.outcome == "error", row.latency_ms, row.cost)
 
@@ -85,10 +75,8 @@ def _measure(
     ledger: Ledger, variant: str, measure: str, readings: list[tuple[str, float]], keyed_by: str
 ) -> None:
     if keyed_by == "generated_id":  # such a unit never comes back, so it needs no row of its own
-        values, tally = [value for _, value in readings], ledger.tally(variant)
-        tally.measures[measure] = tally.measure(measure) + Moments(
-            len(values), sum(values), sum(map(mul, values, values))
-        )
+        tally = ledger.tally(variant)
+        tally.measures[measure] = tally.measure(measure) + Moments.of([value for _, value in readings])
     else:
         for unit, value in readings:
             ledger.add(unit, variant, measure, value)

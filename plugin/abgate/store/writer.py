@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from secrets import token_hex
 from time import monotonic
@@ -29,6 +29,7 @@ class Writer:
         self.limit = limit
         self.generation: int | None = None
         self.metrics: Collection[str] = ()  # the feedback labels that tests are decided by
+        self.test_of: Mapping[str, str] = {}  # by alias
         self.guarded: Collection[str] = ()  # the revisions whose recent requests guardrails read
         self.on_drop: Callable[[int], None] = lambda rows: None
         self._database = database
@@ -101,7 +102,7 @@ class Writer:
                 has_feedback = await self._write_batch()
             if has_feedback:
                 async with self._database.write() as transaction:
-                    if await feedback.join_new(transaction, self.metrics):
+                    if await feedback.join_new(transaction, self.metrics, self.test_of):
                         self._wake.set()
         except StoreError as error:
             if self._healthy:

@@ -20,5 +20,8 @@ async def _serve(port: int) -> None:
 if __name__ == "__main__":
     parser = ArgumentParser(prog="python -m abgate.testing", description="Serve a simulated provider.")
     parser.add_argument("--port", type=int, default=8000)
-    with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(parser.parse_args().port))
+    try:
+        with suppress(KeyboardInterrupt):
+            asyncio.run(_serve(parser.parse_args().port))
+    except (OSError, OverflowError) as error:
+        parser.exit(2, f"Cannot listen there: {error}. Choose another port with --port.\n")

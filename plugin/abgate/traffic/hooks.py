@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from abgate.errors import InputError
 from abgate.store.writer import Writer
 from abgate.traffic.metrics import Metrics
-from abgate.traffic.plan import PlannedTest
+from abgate.traffic.plan import Plan, PlannedTest
 from abgate.traffic.sampling import Sampler
 from abgate.traffic.snapshot import Snapshot
 from abgate.traffic.ticket import Ticket
@@ -33,7 +33,7 @@ class Hooks:
     def pre_route(self, exchange: Exchange) -> None:
         plan, document = self.snapshot.plan, exchange.document
         try:
-            reference, variables = _take_prompt_fields(exchange)
+            reference, variables = _take_prompt_fields(exchange, plan)
             test, prompt = plan.test_of.get(exchange.model), plan.prompt_of.get(exchange.model)
             if reference is not None:
                 if test or prompt:
@@ -87,7 +87,7 @@ class Hooks:
         ticket.dress(exchange.document, exchange)
 
 
-def _take_prompt_fields(exchange: Exchange) -> tuple[str | None, Mapping[str, str] | None]:
+def _take_prompt_fields(exchange: Exchange, plan: Plan) -> tuple[str | None, Mapping[str, str] | None]:
     """Remove the two fields that are abgate's own. A `prompt` that is not a string is the provider's."""
     document, reference = exchange.document, None
     if "prompt" in document.fields and rawjson.opens_with(document.fields["prompt"], b'"'):
@@ -95,6 +95,9 @@ def _take_prompt_fields(exchange: Exchange) -> tuple[str | None, Mapping[str, st
         document.set("prompt", None)
     if "prompt_variables" not in document.fields:
         return reference, None
+    routes = plan.config.routes
+    if reference is None and routes.gateway and exchange.model not in routes.listed:
+        return None, None  # the gateway behind has a field of that name too
     given = document.get("prompt_variables")
     document.set("prompt_variables", None)
     if given is None:

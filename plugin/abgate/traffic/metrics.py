@@ -5,9 +5,8 @@ from operator import attrgetter
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from abgate.store.records import Assignment
+from abgate.store.records import Assignment, grouped
 from abgate.store.state import Event
-from abgate.store.traffic import grouped
 from abgate.traffic.snapshot import Snapshot
 
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)

@@ -51,6 +51,10 @@ class PlannedTest:
         arms = [(each.name, each.sends, round(each.spec.weight / total, 12)) for each in self.variants]
         return fingerprint(self.name, self.spec.assign_by, arms)
 
+    @property
+    def sends(self) -> str:
+        return fingerprint(self.name, [(each.name, each.sends) for each in self.variants])
+
     def variant(self, name: str) -> PlannedVariant:
         variants = {variant.name: variant for variant in self.variants}
         if name not in variants:
@@ -78,6 +82,7 @@ class Plan:
             for name, test in config.experiments.ab_tests.items()
         }
         self.eval_revisions: dict[object, str] = {}  # found by reading datasets, so only when asked for
+        self.overlaps: dict[tuple[int, ...], bool] = {}  # whether some runs share an input; likewise
         aliases = config.settings.ai.models.items()
         self.test_of = {name: self.tests[alias.ab_test] for name, alias in aliases if alias.ab_test}
         self.prompt_of = {name: self.prompts.resolve(alias.prompt) for name, alias in aliases if alias.prompt}

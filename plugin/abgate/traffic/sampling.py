@@ -63,6 +63,7 @@ class Sampler:
             for variant in test.variants
             if variant.spec.shadow
             and ticket.variant is test.control
+            and ticket.role != "unkeyed"  # one person's requests would each count as a pair
             and (test.name, variant.name) not in ticket.snapshot.pauses
             and drawn(f"shadow/{variant.name}", variant.spec.shadow)
         ]
@@ -102,7 +103,8 @@ class Sampler:
 
     async def _work(self, exchange: Exchange, ticket: Ticket, sample: Sample) -> None:
         if (text := exchange.answer.text) is None:
-            raise ValueError("the answer holds no text")
+            self._metrics.skipped.labels(ticket.test.name).inc()
+            return
         document, ask = sample.document, self._models.ask
         asked = Conversation(list(document.dialect.transcript(document.fields)), ticket.variables or {})
         shadows = (

@@ -27,9 +27,15 @@ class Snapshot:
             if (instead := self._ruled(test, drawn))
         }
 
+    @property
+    def leaves_something_out(self) -> bool:
+        state, held = self.state, len(self.plan.prompts.overrides) + len(self.promotions) + len(self.pauses)
+        return held < len(state.overrides) + len(state.promotions) + len(state.pauses)
+
     def serves(self, test: PlannedTest, drawn: PlannedVariant, role: Role) -> tuple[PlannedVariant, Role]:
         """Who serves a unit that drew `drawn`, and in which role."""
-        return self._instead.get((test.name, drawn.name)) or (drawn, role)
+        variant, ruled = self._instead.get((test.name, drawn.name)) or (drawn, role)
+        return variant, (role if role == "unkeyed" and ruled == "diverted" else ruled)  # it was never a unit
 
     def _ruled(self, test: PlannedTest, drawn: PlannedVariant) -> tuple[PlannedVariant, Role] | None:
         promotion = self.promotions.get(test.name)

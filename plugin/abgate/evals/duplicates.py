@@ -6,7 +6,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 
-class Repeats:
+class Duplicates:
     def __init__(self) -> None:
         self._hashes: defaultdict[int, array[int]] = defaultdict(lambda: array("q"))
 
