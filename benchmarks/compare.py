@@ -3,15 +3,16 @@
 import argparse
 import csv
 import json
-import os
 import random
-import statistics
-import subprocess
 import sys
-import time
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from benchmarks.rig.commands import measure, tabulate
+from benchmarks.rig.processes import peer
+from benchmarks.rig.rounds import interleave, ratios
+from benchmarks.rig.tables import Target, judge
 
 LABELS = ("Account", "Billing", "Bug", "Feature", "HowTo", "Outage", "Refund")
 PRIORITIES = ("P0", "P1", "P2", "P3")
@@ -32,60 +33,43 @@ COLUMNS = (
 # Row n holds case n * stride. `abgate run` keeps the dataset's order; Ragas writes rows as they finish.
 ORDERS = {"in order": (1, 1), "shuffled": (7919, 104729)}
 ACCURACIES = {"baseline": 0.80, "improved": 0.85}
-
-
-@dataclass(frozen=True)
-class Usage:
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
+# pandas keeps text in pyarrow where that is installed, as it is beside Ragas: faster, in more memory.
+PEERS = {"pandas": "pandas", "pandas with pyarrow": "ragas"}
+LINEAR = 1.25  # what counts as the same time for each row
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-python", default=".peers/ragas/bin/python", help="a Python that has pandas")
     parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--repeats", type=int, default=5, help="the median is shown")
-    parser.add_argument("--sizes", type=int, nargs="*", default=[100_000, 300_000, 1_000_000])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--sizes", type=int, nargs=2, default=[100_000, 1_000_000])
     args = parser.parse_args()
-    if not Path(args.peer_python).exists():
-        parser.error(f"{args.peer_python} does not exist; give --peer-python a Python that has pandas")
-    with TemporaryDirectory() as folder:
-        for order in ORDERS:
-            against_pandas(Path(folder), args.peer_python, args.rows, order, args.repeats)
-        growth(Path(folder), args.sizes)
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        races = [target for order in ORDERS for target in race(folder, args.rows, order, args.rounds)]
+        judge([*races, growth(folder, args.sizes)])
 
 
-def against_pandas(folder: Path, peer_python: str, rows: int, order: str, repeats: int) -> None:
+def race(folder: Path, rows: int, order: str, rounds: int) -> Iterator[Target]:
     inputs = write_inputs(folder, rows, order)
     script = Path(__file__).with_name("compare_pandas.py")
-    commands = {
-        "abgate": abgate_command(folder, inputs),
-        "pandas": [peer_python, script, folder / "pandas.csv", *inputs],
-    }
-    rounds = [{name: measure(command) for name, command in commands.items()} for _ in range(repeats + 1)]
+    theirs = {name: [peer(home), script, folder / "pandas.csv", *inputs] for name, home in PEERS.items()}
+    commands = {"abgate": abgate_command(folder, inputs), **theirs}
+    interleave(commands, measure, 1)  # to warm up
+    usages = interleave(commands, measure, rounds)
     require_same_cells(folder / "abgate.csv", folder / "pandas.csv")
-    ours, theirs = (median([each[name] for each in rounds[1:]]) for name in commands)  # the first warms up
-    size = inputs[0].stat().st_size / 1e6
-    print(f"\n| 2 files, {rows:,} rows and {size:.0f} MB each, {order} | Time | CPU | Peak memory |")
-    print("|---|---:|---:|---:|")
-    for name, usage in zip(commands, (ours, theirs), strict=True):
-        print(f"| {name} | {usage.seconds:.2f} s | {usage.cpu_seconds:.2f} s | {usage.megabytes:.0f} MB |")
-    print(
-        f"| pandas / abgate | {theirs.seconds / ours.seconds:.2f} "
-        f"| {theirs.cpu_seconds / ours.cpu_seconds:.2f} | {theirs.megabytes / ours.megabytes:.2f} |"
-    )
+    tabulate(f"2 files, {rows:,} rows and {inputs[0].stat().st_size / 1e6:.0f} MB each, {order}", usages)
+    for what, field in {"Time": "seconds", "Memory": "megabytes"}.items():
+        ours, *others = ([getattr(each, field) for each in used] for used in usages.values())
+        best = list(map(min, *others))
+        yield Target(f"{what} to compare, {order}, over the better pandas", ratios(ours, best), 0.5)
 
 
-def growth(folder: Path, sizes: list[int]) -> None:
-    print("\n| Rows, shuffled | Time | CPU | CPU for each row | Peak memory |\n|---:|---:|---:|---:|---:|")
-    for rows in sizes:
-        usage = measure(abgate_command(folder, write_inputs(folder, rows, "shuffled")))
-        print(
-            f"| {rows:,} | {usage.seconds:.2f} s | {usage.cpu_seconds:.2f} s "
-            f"| {usage.cpu_seconds / rows * 1e6:.1f} µs | {usage.megabytes:.0f} MB |",
-            flush=True,
-        )
+def growth(folder: Path, sizes: list[int]) -> Target:
+    usages = [measure(abgate_command(folder, write_inputs(folder, rows, "shuffled"))) for rows in sizes]
+    tabulate("Rows, shuffled", {f"{rows:,}": [used] for rows, used in zip(sizes, usages, strict=True)})
+    small, large = (used.seconds / rows for rows, used in zip(sizes, usages, strict=True))
+    return Target(f"Time for each of {sizes[1]:,} rows, over {sizes[0]:,}", [large / small], LINEAR)
 
 
 def abgate_command(folder: Path, inputs: list[Path]) -> list[str | Path]:
@@ -123,25 +107,6 @@ def result(case: int, name: str, accuracy: float, chance: random.Random) -> list
         given_priority,
         *scores,
     ]
-
-
-def measure(command: list[str | Path]) -> Usage:
-    # An installed package has its bytecode; an editable one must be allowed to write it.
-    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=environment
-    )
-    messages = process.stderr.read()
-    _, status, used = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status:
-        sys.exit(f"{command[0]} failed:\n{messages}")
-    return Usage(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)  # Linux counts in KiB
-
-
-def median(usages: list[Usage]) -> Usage:
-    return Usage(*map(statistics.median, zip(*(vars(usage).values() for usage in usages), strict=True)))
 
 
 def require_same_cells(ours: Path, theirs: Path) -> None:

@@ -9,11 +9,12 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.compare import SENTENCES, Usage, measure
+from benchmarks.compare import SENTENCES
+from benchmarks.rig.commands import Usage, measure, tabulate
 from benchmarks.rig.processes import GATEWAY_CORE, peer, pinned
 from benchmarks.rig.provider import provider
-from benchmarks.rig.rounds import interleave, ratios, spread
-from benchmarks.rig.tables import Target, heading, judge, row
+from benchmarks.rig.rounds import interleave, ratios
+from benchmarks.rig.tables import Target, judge
 from benchmarks.rig.workloads import LAST_WORDS, PROMPTS, PROVIDER_KEY, PROVIDER_MODEL, Workload
 
 CONCURRENCY = 8  # abgate's default
@@ -42,23 +43,16 @@ def against_ragas(url: str, cases: int, rounds: int) -> Target:
     for command in commands.values():
         run(command, cases=2)  # to warm up
     usages = interleave(commands, lambda command: run(command, cases), rounds)
-    heading(f"{cases:,} cases, {CONCURRENCY} at once, on one core", "Time", "CPU", "Peak memory")
-    for name, used in usages.items():
-        seconds, cpu_seconds, megabytes = zip(*(vars(each).values() for each in used), strict=True)
-        row(name, spread(seconds, unit="s"), spread(cpu_seconds, unit="s"), spread(megabytes, unit="MB"))
+    tabulate(f"{cases:,} cases, {CONCURRENCY} at once, on one core", usages)
     ours, theirs = ([each.seconds for each in used] for used in usages.values())
     return Target(f"Time of {cases:,} eval cases, over that of Ragas", ratios(ours, theirs), 1 / 6)
 
 
 def growth(sizes: list[int]) -> Target:
-    heading("Cases", "Time", "CPU for each case", "Peak memory")
-    peaks = []
-    for cases in sizes:
-        used = run(ABGATE, cases)
-        each = f"{used.cpu_seconds / cases * 1e6:.0f} µs"
-        row(f"{cases:,}", f"{used.seconds:.2f} s", each, f"{used.megabytes:.0f} MB")
-        peaks.append(used.megabytes)
-    return Target(f"Memory of a run of {sizes[1]:,} cases, over {sizes[0]:,}", [peaks[1] / peaks[0]], 1.1)
+    small, large = (run(ABGATE, cases) for cases in sizes)
+    tabulate("Cases", {f"{sizes[0]:,}": [small], f"{sizes[1]:,}": [large]})
+    grown = large.megabytes / small.megabytes
+    return Target(f"Memory of a run of {sizes[1]:,} cases, over {sizes[0]:,}", [grown], 1.1)
 
 
 def run(command: list[object], cases: int) -> Usage:

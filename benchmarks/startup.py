@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from benchmarks.compare import measure
+from benchmarks.rig.commands import measure
 from benchmarks.rig.gateways import ABGATE, Gateway, abgate
 from benchmarks.rig.peers import litellm, tensorzero
 from benchmarks.rig.processes import ROOT, leave_the_gateway_core

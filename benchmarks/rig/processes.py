@@ -19,7 +19,8 @@ T = TypeVar("T")
 ROOT = Path(__file__).parents[2]
 *_, LOAD_CORE, GATEWAY_CORE = 2 * sorted(os.sched_getaffinity(0))  # the same core, if there is only one
 # An installed package has its bytecode; an editable one must be allowed to write it.
-ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONUNBUFFERED": "1"}
+WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
+ENVIRONMENT = {**os.environ, **WITH_BYTECODE, "PYTHONUNBUFFERED": "1"}
 
 
 @dataclass(frozen=True)

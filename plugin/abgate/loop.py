@@ -10,9 +10,7 @@ T = TypeVar("T")
 
 
 def run_fast(main: Coroutine[Any, Any, T]) -> T:
-    """The modules loaded so far live for good, and most other objects die without the collector's help."""
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.freeze()  # the modules loaded so far live for good
     if sys.platform == "win32":
         return asyncio.run(main)
     import uvloop

@@ -16,6 +16,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_TURN_SECONDS = 0.0005
+
 
 async def in_thread(function: Callable[[], T]) -> T:
     """Call a blocking function. If the caller is cancelled, the call is abandoned, not stopped."""
@@ -51,9 +53,11 @@ async def settled(returned: Any) -> Any:
 
 def paced(items: Iterable[T]) -> Iterator[T]:
     """For a long loop in a thread, which would otherwise make the event loop wait 5 ms at every step."""
-    for count, item in enumerate(items):
-        if count % 16 == 15:
-            time.sleep(0)
+    due = 0.0
+    for item in items:
+        if time.perf_counter() > due:
+            time.sleep(0)  # it takes some 50 µs, so not at every item
+            due = time.perf_counter() + _TURN_SECONDS
         yield item
 
 
