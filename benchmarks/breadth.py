@@ -19,7 +19,8 @@ from aiohttp import web
 
 import abgate
 from abgate_hooks import Pipeline
-from benchmarks.compare import measure, write_inputs
+from benchmarks.compare import write_inputs
+from benchmarks.rig.commands import measure
 from benchmarks.rig.gateways import ABGATE, EVAL, TEST, Abgate, add_eval, configured, serve, settings
 from benchmarks.rig.history import fill, request_id
 from benchmarks.rig.processes import leave_the_gateway_core, seconds_of

@@ -132,6 +132,13 @@ def test_a_changed_expectation_is_pointed_out():
     assert "expected_exact differs in b.csv" in comparison.notes[0]
 
 
+def test_the_same_answer_with_another_score_is_pointed_out():
+    before, after = run("a", "-+-?", response=list("wxyz")), run("b", "++++", response=list("wxYz"))
+    (note,) = align([before, after]).notes
+    assert note.startswith("b gave the same answer as a but got another score")
+    assert note.endswith("Ids: ['1']")
+
+
 def test_a_score_keeps_its_spelling_and_a_datasets_column_is_no_score():
     own = {"credit_score": ["700"], "BLEU-4_score": ["0.5"], "latency_ms": ["1"], "exact_score": None}
     own |= {"predicted_BLEU-4": [""], "BLEU-4_reason": [""]}
