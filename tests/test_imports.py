@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "abgate_hooks",
     "abgate_hooks.proxy",
-    "abgate.calls abgate.errors abgate.files abgate.fingerprint abgate.loop abgate.template",
+    "abgate.calls abgate.errors abgate.files abgate.fingerprint abgate.loop abgate.pacing abgate.template",
     "abgate.config.settings abgate.config.problems abgate.config.document abgate.pricing",
     "abgate.decide",
     "abgate.evals",

@@ -8,6 +8,7 @@ import yaml
 
 from abgate.config.problems import ConfigError, Key, Problem
 from abgate.files import read_text
+from abgate.pacing import paced
 
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000  # that aliases may add to a file
@@ -44,7 +45,7 @@ class _Sequence(list[Any]):
 def read_document(path: Path) -> tuple[Any, list[Problem]]:
     """The file's tree of dicts, lists and texts, and the problems that did not stop its reading."""
     text = read_text(path)
-    builder = _Builder(str(path), yaml.parse(text, Loader=_Loader))
+    builder = _Builder(str(path), paced(yaml.parse(text, Loader=_Loader)))
     try:
         return builder.document(), builder.problems
     except yaml.MarkedYAMLError as error:

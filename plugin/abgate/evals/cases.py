@@ -18,10 +18,10 @@ from abgate.errors import InputError, suggest
 from abgate.evals.binding import BoundScore, bind
 from abgate.evals.datasets import Row, as_cell, read_table, variable_name
 from abgate.evals.duplicates import Duplicates
-from abgate.evals.isolation import paced
 from abgate.evals.scoring import Case
 from abgate.evals.spool import Spool
 from abgate.fingerprint import fingerprint
+from abgate.pacing import paced
 from abgate.template import fill, variables
 from abgate_hooks.dialects.base import text_of
 
@@ -73,7 +73,7 @@ class Cases:
             self._require(("input",), _variables(spec.input))
             if not self._found:
                 self._inline = [
-                    self._golden(case, ("golden_set", at)) for at, case in enumerate(spec.golden_set)
+                    self._golden(case, ("golden_set", at)) for at, case in enumerate(paced(spec.golden_set))
                 ]
 
     def __iter__(self) -> Iterator[EvalCase]:

@@ -10,6 +10,7 @@ from abgate.config.document import read_texts
 from abgate.errors import InputError
 from abgate.evals.sheets import read_sheet, write_sheet
 from abgate.files import open_text, write_atomically
+from abgate.pacing import paced
 from abgate_hooks import rawjson
 
 Row = dict[str, str]
@@ -82,7 +83,7 @@ def _spelled(columns: Sequence[str], wanted: Collection[str]) -> list[str]:
 
 
 def _of_records(path: Path, records: Callable[[], Iterable[Placed]], wanted: Collection[str]) -> Table:
-    keys = list({key: None for _, record in records() for key in record})
+    keys = list({key: None for _, record in paced(records()) for key in record})
     names = dict(zip(keys, _spelled(keys, wanted), strict=True))
     blank = dict.fromkeys(names.values(), "")
 
@@ -133,6 +134,6 @@ def _yaml_records(path: Path) -> list[Placed]:
         raise InputError(f"{path}: must be a list of cases, each a mapping such as `- input: Hello`")
     return [
         (f"case {number}", {key: as_cell(value) for key, value in item.items()})
-        for number, item in enumerate(items, 1)
+        for number, item in enumerate(paced(items), 1)
         if item
     ]

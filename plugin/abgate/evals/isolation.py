@@ -8,15 +8,12 @@ import asyncio
 import contextvars
 import inspect
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-
-_TURN_SECONDS = 0.0005
 
 
 async def in_thread(function: Callable[[], T]) -> T:
@@ -49,16 +46,6 @@ async def on_side_loop(function: Callable[[], Any]) -> Any:
 async def settled(returned: Any) -> Any:
     """What a call gave, whether the function was plain or async."""
     return await returned if inspect.isawaitable(returned) else returned
-
-
-def paced(items: Iterable[T]) -> Iterator[T]:
-    """For a long loop in a thread, which would otherwise make the event loop wait 5 ms at every step."""
-    due = 0.0
-    for item in items:
-        if time.perf_counter() > due:
-            time.sleep(0)  # it takes some 50 µs, so not at every item
-            due = time.perf_counter() + _TURN_SECONDS
-        yield item
 
 
 def describe(error: BaseException) -> str:

@@ -15,8 +15,8 @@ from abgate.errors import InputError
 from abgate.evals.binding import BoundScore
 from abgate.evals.cases import Cases, EvalCase
 from abgate.evals.duplicates import Duplicates
-from abgate.evals.isolation import paced
 from abgate.fingerprint import fingerprint
+from abgate.pacing import paced
 from abgate.template import fill, variables
 
 

@@ -14,10 +14,11 @@ from abgate.control import runs
 from abgate.control.core import Control
 from abgate.errors import ConflictError, NotFoundError
 from abgate.evals.alignment import align
-from abgate.evals.isolation import in_thread, paced
+from abgate.evals.isolation import in_thread
 from abgate.evals.sheets import sheet_text
 from abgate.evals.sources import Source
 from abgate.evals.summary import summarize
+from abgate.pacing import paced
 from abgate.reports.report import report_context
 from abgate.store.pages import Paging
 from abgate.store.runs import Run, RunRequest, read_run, read_runs
