@@ -6,7 +6,7 @@ import random
 import sys
 import time
 
-from abgate.store.records import Assignment
+from abgate.evidence.records import Assignment
 from abgate.store.schema import open_database
 from abgate.store.traffic import write_records
 from benchmarks.rig.gateways import RESULTS, Abgate

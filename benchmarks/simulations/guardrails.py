@@ -9,7 +9,7 @@ import numpy as np
 from abgate.config.settings import Guardrails
 from abgate.decide.guardrails import Reading, breaches, surplus
 from abgate.decide.live import Arm
-from abgate.decide.moments import Moments
+from abgate.evidence.moments import Moments
 
 NAMES = ("control", "treatment")
 USUAL = Guardrails(max_error_rate_increase=0.02, max_latency_ratio=1.5, max_cost_ratio=2)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from abgate.decide.live import Arm, live_verdict, sample_ratio_ok, shadow_verdict
-from abgate.decide.moments import Moments
+from abgate.evidence.moments import Moments
 
 STEP = 10
 LOOKS = 1000

@@ -8,10 +8,10 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from abgate.admin.app import PREFIX, Admin
-from abgate.calls import CallModel
 from abgate.config.load import Source, load_config
-from abgate.control.core import Control
-from abgate.control.watch import start_watching
+from abgate.models.calls import CallModel
+from abgate.rollout.core import Control
+from abgate.rollout.watch import start_watching
 from abgate.store.state import read_salt
 from abgate.traffic.hooks import Hooks
 from abgate.traffic.metrics import Metrics

@@ -12,8 +12,8 @@ import pytest
 from abgate.cli import main
 from abgate.store.schema import open_database
 from abgate.testing import Scripted
-from tests.control.quiz import DOWN, knows, quiz
 from tests.harness import eventually, make_config, write_config
+from tests.rollout.quiz import DOWN, knows, quiz
 
 TRIAGE = Path(__file__).parents[2] / "demos" / "support-triage"
 

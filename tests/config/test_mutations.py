@@ -7,10 +7,10 @@ from copy import deepcopy
 import pytest
 import yaml
 
+from abgate.catalog.plan import Plan
 from abgate.config.problems import ConfigError
 from abgate.config.routing import build_access, keyless_providers
 from abgate.config.schema import config_schema, resolve
-from abgate.traffic.plan import Plan
 from tests.config.example import SECRET, edited
 
 VALID = yaml.safe_load(edited("expected: no", "expected: 'no'"))

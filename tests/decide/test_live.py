@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, stats
 
 from abgate.decide.live import Arm, difference, live_verdict, sample_ratio_ok, shadow_verdict
-from abgate.decide.moments import Moments
+from abgate.evidence.moments import Moments
 
 
 def rate(share, units):

@@ -2,9 +2,9 @@ import pytest
 
 from abgate.config.settings import AutoPromotion
 from abgate.decide.live import Arm, live_verdict
-from abgate.decide.moments import Moments
 from abgate.decide.promotion import decide, deciding_run, promote_on_evals
 from abgate.decide.verdict import Outcomes
+from abgate.evidence.moments import Moments
 
 T, F = True, False
 THRESHOLDS_ALONE = AutoPromotion(confidence=0)

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from abgate.catalog.plan import Plan
 from abgate.config.load import load_config
-from abgate.control.jobs import plan_job
 from abgate.errors import InputError
+from abgate.evals.planning import plan_job
 from abgate.store.runs import RunRequest
-from abgate.traffic.plan import Plan
 from tests.harness import make_config, write_config
 
 

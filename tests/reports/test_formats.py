@@ -2,10 +2,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from abgate.compare.alignment import align
+from abgate.compare.sources import Source
+from abgate.compare.summary import summarize
 from abgate.decide.paired import describe_p_value
-from abgate.evals.alignment import align
-from abgate.evals.sources import Source
-from abgate.evals.summary import summarize
 from abgate.reports import numbers
 from abgate.reports.junit import write_junit
 from abgate.reports.terminal import print_summary

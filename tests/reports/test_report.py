@@ -2,9 +2,9 @@
 
 import pytest
 
-from abgate.evals.alignment import align
-from abgate.evals.sources import Source
-from abgate.evals.summary import summarize
+from abgate.compare.alignment import align
+from abgate.compare.sources import Source
+from abgate.compare.summary import summarize
 from abgate.reports.pages import environment
 from abgate.reports.report import report_context, write_html
 

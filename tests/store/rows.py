@@ -4,8 +4,8 @@ import asyncio
 from contextlib import asynccontextmanager, suppress
 from time import time
 
+from abgate.evidence.records import Assignment, Capture, OnlineScore
 from abgate.store.ledger import read_ledger
-from abgate.store.records import Assignment, Capture, OnlineScore
 from abgate.store.writer import Writer
 from tests.harness import eventually
 

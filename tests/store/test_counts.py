@@ -6,9 +6,9 @@ from statistics import fmean
 
 import pytest
 
-from abgate.decide.moments import WITHIN_UNIT
+from abgate.evidence.moments import WITHIN_UNIT
+from abgate.evidence.records import Assignment
 from abgate.store.feedback import Feedback, Inbox
-from abgate.store.records import Assignment
 from abgate.store.schema import open_database
 from tests.store.rows import assignment, settled, tally, writing
 

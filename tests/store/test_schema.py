@@ -13,7 +13,9 @@ from tests.store.rows import assignment, request_ids, tally, writing
 OPENER = """
 import asyncio, sys
 from pathlib import Path
-from abgate.store import postgres, schema, sqlite
+from abgate.store import postgres
+from abgate.store import schema
+from abgate.store import sqlite
 
 async def main():
     async with schema.open_database(sys.argv[1], (*schema.MIGRATIONS, Path(sys.argv[2]))) as database:

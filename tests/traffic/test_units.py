@@ -1,7 +1,7 @@
 import pytest
 
+from abgate.catalog.plan import Plan
 from abgate.config.load import load_config
-from abgate.traffic.plan import Plan
 from tests.harness import make_config
 
 

@@ -6,9 +6,9 @@ from typing import Literal
 from msgspec import Struct
 
 from abgate.admin.operation import Name, Operations
-from abgate.control import actions, promotion, results
-from abgate.control.core import Control
 from abgate.decide.promotion import Decision
+from abgate.rollout import actions, promotion, results
+from abgate.rollout.core import Control
 from abgate.store.pages import Paging
 from abgate.store.requests import VariantFeedback, read_feedback
 from abgate.store.state import Ruling

@@ -12,8 +12,8 @@ from abgate.admin.auth import AdminToken, matches
 from abgate.admin.dashboard import mount_dashboard
 from abgate.admin.operation import FAILURES, Accepted, ErrorAnswer, Failure, Operation
 from abgate.config.problems import ConfigError
-from abgate.control.core import Control
 from abgate.errors import InputError, StoreError
+from abgate.rollout.core import Control
 from abgate_hooks import Rejection, rawjson
 from abgate_hooks.headers import presented_key
 from abgate_hooks.limits import Limits

@@ -7,10 +7,11 @@ from msgspec.structs import asdict
 
 from abgate.admin.ab_tests import Experiment
 from abgate.admin.operation import Accepted, Name, Operations
-from abgate.control import promotion, runs
-from abgate.control.core import Control
 from abgate.decide.verdict import Verdict
+from abgate.evals import runs
 from abgate.evals.results import Result
+from abgate.rollout import promotion
+from abgate.rollout.core import Control
 from abgate.store.pages import Paging
 from abgate.store.results import read_results
 from abgate.store.runs import Run, RunRequest, read_run, read_runs

@@ -5,9 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 from abgate.admin.operation import Name, Operations
-from abgate.control import actions
-from abgate.control.core import Control
-from abgate.control.prompts import PromptView, prompt_views, users_of
+from abgate.rollout import actions
+from abgate.rollout.core import Control
+from abgate.rollout.prompts import PromptView, prompt_views, users_of
 
 operations = Operations()
 

@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from abgate.admin.operation import Name, Operations
-from abgate.control import actions
-from abgate.control.core import Control
+from abgate.rollout import actions
+from abgate.rollout.core import Control
 from abgate.store.feedback import Feedback
 from abgate.store.pages import Paging
 from abgate.store.requests import RequestRecord, read_request

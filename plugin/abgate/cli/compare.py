@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from abgate.cli import DONE, GATE_FAILED, INCONCLUSIVE, add_json_option
-from abgate.evals.alignment import Comparison
-from abgate.evals.compare import choose_output, combined_sheet, compare_files, refuse_overwriting
-from abgate.evals.gates import Gate, max_broken, min_pass_rate, no_regression, overall
-from abgate.evals.scales import read_number
-from abgate.evals.sheets import write_sheet
-from abgate.evals.summary import Summary, summarize
+from abgate.compare.alignment import Comparison
+from abgate.compare.files import choose_output, combined_sheet, compare_files, refuse_overwriting
+from abgate.compare.gates import Gate, max_broken, min_pass_rate, no_regression, overall
+from abgate.compare.scales import read_number
+from abgate.compare.summary import Summary, summarize
+from abgate.datasets.sheets import write_sheet
 from abgate.reports.terminal import print_summary, summary_json
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from abgate.cli import DONE, add_config_option, add_json_option
 from abgate.config.load import Config, load_for_reading
-from abgate.control.core import Control
+from abgate.datasets.rows import write_table
 from abgate.errors import InputError
-from abgate.evals.datasets import write_table
 from abgate.evals.result_sheet import keep_earlier
 from abgate.reports.numbers import count
+from abgate.rollout.core import Control
 from abgate.store.requests import CapturedCase, captured_cases
 
 

@@ -16,11 +16,11 @@ import abgate.demo
 from abgate.cli import DONE
 from abgate.cli.serve import listen, url_of
 from abgate.config.load import load_config
-from abgate.control.core import Control
+from abgate.datasets.sheets import write_sheet
 from abgate.demo.shop import SimulatedModel, order
 from abgate.demo.tour import Tour
 from abgate.errors import InputError
-from abgate.evals.sheets import write_sheet
+from abgate.rollout.core import Control
 from abgate.serve.gateway import Gateway
 from abgate.store.copy import count_rows
 from abgate.testing import SimulatedProvider

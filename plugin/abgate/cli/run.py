@@ -13,23 +13,23 @@ from pathlib import Path
 from abgate.cli import DONE, INCONCLUSIVE, INTERRUPTED, add_config_option
 from abgate.cli.compare import add_report_options, report
 from abgate.cli.run_request import add_request_options, config_for, request_of
+from abgate.compare.files import refuse_overwriting
+from abgate.compare.gates import min_pass_rate
+from abgate.compare.read_back import read_back
+from abgate.compare.summary import summarize
 from abgate.config.routing import keyless_providers
-from abgate.control import runs
-from abgate.control.core import Control
-from abgate.control.evidence import confidence_of
-from abgate.control.execution import Execution
+from abgate.datasets.sheets import sheet_text
 from abgate.decide.verdict import Verdict, describe_errors, too_many_errors, verdict
 from abgate.errors import InputError
-from abgate.evals.compare import refuse_overwriting
-from abgate.evals.gates import min_pass_rate
-from abgate.evals.read_back import read_back
+from abgate.evals import runs
+from abgate.evals.execution import Execution
 from abgate.evals.result_sheet import keep_earlier, results_path
-from abgate.evals.sheets import sheet_text
-from abgate.evals.summary import summarize
 from abgate.files import write_atomically
 from abgate.loop import run_fast
 from abgate.reports.progress import show_progress
 from abgate.reports.terminal import printable
+from abgate.rollout.core import Control
+from abgate.rollout.evidence import confidence_of
 from abgate.store.runs import Run, RunRequest, read_outcomes, read_recipe
 
 

@@ -7,8 +7,8 @@ from msgspec.structs import astuple
 
 from abgate.config.load import Config, load_config
 from abgate.config.routing import keyless_providers
+from abgate.datasets.rows import variable_name
 from abgate.errors import InputError, NotFoundError
-from abgate.evals.datasets import variable_name
 from abgate.evals.result_sheet import results_path
 from abgate.store.runs import RunRequest, read_recipe
 from abgate.store.schema import open_database

@@ -9,9 +9,9 @@ import msgspec
 
 from abgate.cli import DONE, add_config_option, add_json_option
 from abgate.config.load import Config, load_for_reading
-from abgate.control.core import Control
-from abgate.control.results import LiveResults, all_live_results, live_results, revisions
 from abgate.errors import InputError
+from abgate.rollout.core import Control
+from abgate.rollout.results import LiveResults, all_live_results, live_results, revisions
 from abgate.store.feedback import count_unmatched
 
 

@@ -109,7 +109,7 @@ class ExperimentChecks:
             add((*key, "shadow"), message, judged_from=[(*test_key, "variants", 0, "weight")])
 
     def _online_score(self, rule: OnlineScore, key: Key) -> None:
-        from abgate.evals.binding import bind
+        from abgate.scoring.binding import bind
 
         judge = self.experiments.judge
         if rule.scorer == "llm_judge" and not judge:

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from abgate.config.settings import Guardrails
 from abgate.decide.live import Arm
-from abgate.decide.moments import Moments
 from abgate.decide.sequential import MIN_UNITS, estimate
+from abgate.evidence.moments import Moments
 
 WINDOW = 200  # units of each variant
 MOST_READINGS = 4000

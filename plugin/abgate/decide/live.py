@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from msgspec import Struct, field
 
 from abgate.decide.distributions import DEFAULT_CONFIDENCE, error_budget
-from abgate.decide.moments import Moments
 from abgate.decide.sequential import MIN_UNITS, Estimate, describe, estimate, paired_estimate, variance
+from abgate.evidence.moments import Moments
 
 WORST_LOSS = 10  # standard deviations that an error can cost, for a metric that never comes near 0
 RATIO_PRIOR = 100  # how many units' worth of belief the weights start with

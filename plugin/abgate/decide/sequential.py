@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from abgate.decide.moments import Moments
+from abgate.evidence.moments import Moments
 
 MIN_UNITS = 50  # below this, a mean of skewed readings is too far from normal
 EFFECT_SIZE = 0.15  # the difference, in standard deviations, that the mixture is tuned to find soonest

@@ -1,1 +1,1 @@
-"""Datasets, scorers, the runner and comparisons."""
+"""Cases, and a run from its start to its stored results."""

@@ -11,17 +11,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from abgate.calls import Message
 from abgate.config.problems import Finding, Key
 from abgate.config.settings import Eval, GoldenCase, Judge, ScoreRule
+from abgate.datasets.rows import Row, as_cell, read_table, variable_name
+from abgate.datasets.spool import Spool
 from abgate.errors import InputError, suggest
-from abgate.evals.binding import BoundScore, bind
-from abgate.evals.datasets import Row, as_cell, read_table, variable_name
 from abgate.evals.duplicates import Duplicates
-from abgate.evals.scoring import Case
-from abgate.evals.spool import Spool
 from abgate.fingerprint import fingerprint
+from abgate.models.calls import Message
 from abgate.pacing import paced
+from abgate.scoring.binding import BoundScore, bind
+from abgate.scoring.protocol import Case
 from abgate.template import fill, variables
 from abgate_hooks.dialects.base import text_of
 

@@ -10,12 +10,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from abgate.datasets.rows import as_cell, read_table, write_table
 from abgate.errors import InputError
-from abgate.evals.datasets import as_cell, read_table, write_table
-from abgate.evals.isolation import describe, in_thread, settled
 from abgate.evals.result_sheet import keep_earlier, results_path
 from abgate.evals.runner import work_through
-from abgate.evals.scoring import MetricResult
+from abgate.scoring.isolation import describe, in_thread, settled
+from abgate.scoring.protocol import MetricResult
 
 Record = dict[str, Any]
 Folder = str | PathLike[str]

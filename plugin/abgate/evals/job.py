@@ -8,15 +8,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from abgate.calls import Question
 from abgate.config.problems import spell
 from abgate.config.settings import Eval, Judge
 from abgate.errors import InputError
-from abgate.evals.binding import BoundScore
 from abgate.evals.cases import Cases, EvalCase
 from abgate.evals.duplicates import Duplicates
 from abgate.fingerprint import fingerprint
+from abgate.models.calls import Question
 from abgate.pacing import paced
+from abgate.scoring.binding import BoundScore
 from abgate.template import fill, variables
 
 

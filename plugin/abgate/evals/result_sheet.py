@@ -6,9 +6,9 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
+from abgate.datasets.layout import column_key
 from abgate.errors import InputError
 from abgate.evals.cases import DEFAULT_SCORE
-from abgate.evals.layout import column_key
 from abgate.evals.results import Mark, Result
 
 WORDS = {True: "correct", False: "incorrect", None: ""}

@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequen
 from itertools import count
 from typing import NamedTuple, TypeVar
 
-from abgate.calls import Ask, ModelError, Question, Reply
+from abgate.datasets.rows import as_cell
 from abgate.errors import InputError
 from abgate.evals.cases import EvalCase
-from abgate.evals.datasets import as_cell
 from abgate.evals.job import Job, Target
 from abgate.evals.results import Attempt, Mark, Result, majority
-from abgate.evals.retry import Patience, ask_patiently
-from abgate.evals.scoring import ScoreError
+from abgate.models.calls import Ask, ModelError, Question, Reply
+from abgate.models.retry import Patience, ask_patiently
+from abgate.scoring.protocol import ScoreError
 
 T = TypeVar("T")
 N = TypeVar("N", int, float)

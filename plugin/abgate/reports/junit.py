@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from abgate.evals.alignment import Comparison
-from abgate.evals.answers import Answer, AnsweredCase, read_cases
-from abgate.evals.gates import Gate
-from abgate.evals.scales import read_number
+from abgate.compare.alignment import Comparison
+from abgate.compare.answers import Answer, AnsweredCase, read_cases
+from abgate.compare.gates import Gate
+from abgate.compare.scales import read_number
 from abgate.files import write_atomically
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # XML 1.0, section 2.2

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from abgate.evals.alignment import Comparison
-from abgate.evals.answers import read_cases
-from abgate.evals.gates import Gate
-from abgate.evals.summary import Summary
+from abgate.compare.alignment import Comparison
+from abgate.compare.answers import read_cases
+from abgate.compare.gates import Gate
+from abgate.compare.summary import Summary
 from abgate.files import write_atomically
 from abgate.reports.pages import environment
 

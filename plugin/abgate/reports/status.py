@@ -12,7 +12,7 @@ from abgate.reports import numbers
 from abgate.reports.terminal import printable
 
 if TYPE_CHECKING:
-    from abgate.control.results import LiveResults, VariantResults
+    from abgate.rollout.results import LiveResults, VariantResults
 
 
 def print_status(tests: Sequence["LiveResults"]) -> None:

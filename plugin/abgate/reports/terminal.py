@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from abgate.evals.gates import Gate
-from abgate.evals.summary import RunSummary, Summary
+from abgate.compare.gates import Gate
+from abgate.compare.summary import RunSummary, Summary
 from abgate.reports import wording
 
 # Control characters and direction overrides: with them a model's answer could redraw the screen.

@@ -1,7 +1,7 @@
 """A summary in plain words, shared by the terminal and the page."""
 
+from abgate.compare.summary import RunSummary, ScoreChange, ScoreSummary, Summary
 from abgate.decide.paired import describe_p_value
-from abgate.evals.summary import RunSummary, ScoreChange, ScoreSummary, Summary
 from abgate.reports import numbers
 
 

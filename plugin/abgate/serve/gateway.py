@@ -11,9 +11,9 @@ from abgate.admin.app import metrics_answer
 from abgate.admin.auth import configured_token, matches
 from abgate.config.load import Config
 from abgate.config.routing import build_access
-from abgate.control.core import Control
 from abgate.errors import InputError, StoreError
 from abgate.plugin import Plugin
+from abgate.rollout.core import Control
 from abgate_hooks import Pipeline, Rejection
 from abgate_hooks.dialects import CHAT
 from abgate_hooks.headers import presented_key

@@ -9,10 +9,10 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
+from abgate.evidence.records import grouped
+from abgate.evidence.tally import rating_measure
 from abgate.store.database import Database, Reader, Row, Transaction
 from abgate.store.ledger import changing
-from abgate.store.records import grouped
-from abgate.store.tally import rating_measure
 
 THUMBS = {"thumbs_up": 1.0, "thumbs_down": 0.0}
 _AT_ONCE = 512

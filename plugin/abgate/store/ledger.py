@@ -8,9 +8,9 @@ from time import time
 import msgspec
 
 from abgate.decide.guardrails import Reading, surplus
-from abgate.decide.moments import Moments
+from abgate.evidence.moments import Moments
+from abgate.evidence.tally import Tally
 from abgate.store.database import Reader, Transaction, as_json
-from abgate.store.tally import Tally
 
 Readings = dict[str, dict[str, Moments]]  # one unit's, by variant and measure
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from abgate.evidence.records import KeyedBy, Role
 from abgate.store.database import Reader
 from abgate.store.feedback import THUMBS
 from abgate.store.pages import Page, Paging, read_page, select
-from abgate.store.records import KeyedBy, Role
 from abgate_hooks import Outcome, rawjson
 
 _MOST = 1000  # of each kind of record for one id, which a caller may have used any number of times

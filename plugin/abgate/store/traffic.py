@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from operator import attrgetter
 
 from abgate.decide.guardrails import MOST_READINGS, Reading
-from abgate.decide.moments import Moments
+from abgate.evidence.moments import Moments
+from abgate.evidence.records import Assignment, Capture, OnlineScore, Record, grouped
+from abgate.evidence.tally import COST, DRAWN, ERRORS, LATENCY, UNANSWERED, Counts, score_measure
 from abgate.store.database import Transaction
 from abgate.store.ledger import Ledger, changing
-from abgate.store.records import Assignment, Capture, OnlineScore, Record, grouped
-from abgate.store.tally import COST, DRAWN, ERRORS, LATENCY, UNANSWERED, Counts, score_measure
 
 
 async def write_records(

@@ -9,9 +9,9 @@ from secrets import token_hex
 from time import monotonic
 
 from abgate.errors import StoreError
+from abgate.evidence.records import Record
 from abgate.store import feedback, processes
 from abgate.store.database import Database
-from abgate.store.records import Record
 from abgate.store.traffic import write_records
 
 BATCH_SECONDS = 0.25

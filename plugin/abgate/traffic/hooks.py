@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Mapping
 
+from abgate.catalog.plan import Plan, PlannedTest
 from abgate.errors import InputError
 from abgate.store.writer import Writer
 from abgate.traffic.metrics import Metrics
-from abgate.traffic.plan import Plan, PlannedTest
 from abgate.traffic.sampling import Sampler
 from abgate.traffic.snapshot import Snapshot
 from abgate.traffic.ticket import Ticket

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from abgate.store.records import Assignment, grouped
+from abgate.evidence.records import Assignment, grouped
 from abgate.store.state import Event
 from abgate.traffic.snapshot import Snapshot
 

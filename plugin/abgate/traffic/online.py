@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from abgate.calls import Ask
-from abgate.evals.scoring import Case, Score, ScoreError
+from abgate.models.calls import Ask
+from abgate.scoring.protocol import Case, Score, ScoreError
 from abgate.traffic.ticket import Ticket
 
 Scores = Mapping[str, Score | None]  # None where the scorer erred

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from time import monotonic, time
 
-from abgate.calls import ModelError
-from abgate.client import ModelClient
+from abgate.catalog.plan import PlannedVariant
 from abgate.errors import InputError
-from abgate.store.records import Capture, OnlineScore
+from abgate.evidence.records import Capture, OnlineScore
+from abgate.models.calls import ModelError
+from abgate.models.client import ModelClient
 from abgate.store.retention import DAY
 from abgate.store.writer import Writer
 from abgate.traffic.metrics import Metrics
 from abgate.traffic.online import Conversation, Scores, score_answer
-from abgate.traffic.plan import PlannedVariant
 from abgate.traffic.ticket import Ticket
 from abgate_hooks import Document, Exchange, Usage, rawjson
 from abgate_hooks.split import point

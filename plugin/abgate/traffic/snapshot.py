@@ -1,9 +1,9 @@
 """All that the request path reads. It is never changed, only replaced."""
 
+from abgate.catalog.plan import Plan, PlannedTest, PlannedVariant
+from abgate.evidence.records import Role
 from abgate.fingerprint import fingerprint
-from abgate.store.records import Role
 from abgate.store.state import Ruling, State
-from abgate.traffic.plan import Plan, PlannedTest, PlannedVariant
 
 
 class Snapshot:

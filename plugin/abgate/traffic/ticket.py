@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from time import time
 
-from abgate.pricing import cost_of
+from abgate.catalog.plan import PlannedTest, PlannedVariant
+from abgate.evidence.records import Assignment, KeyedBy, Role
+from abgate.models.pricing import cost_of
 from abgate.store.database import storable
-from abgate.store.records import Assignment, KeyedBy, Role
-from abgate.traffic.plan import PlannedTest, PlannedVariant
 from abgate.traffic.snapshot import Snapshot
 from abgate_hooks import Document, Exchange, Usage
 

@@ -2,7 +2,7 @@
 
 from hashlib import blake2b
 
-from abgate.store.records import KeyedBy
+from abgate.evidence.records import KeyedBy
 from abgate_hooks import Exchange
 
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from yarl import URL
 
 from abgate.admin.dashboard import evals, wording
-from abgate.control.results import LiveResults
 from abgate.errors import StoreError
+from abgate.rollout.results import LiveResults
 from abgate.store import sqlite
 from abgate.testing import Scripted
 from tests.admin.dashboard.visits import BEARER, EVALS, MARKUP, UI, heading, links, rate, read, submit

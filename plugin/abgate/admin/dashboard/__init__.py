@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from abgate.admin.auth import AdminToken
-from abgate.control.core import Control
+from abgate.rollout.core import Control
 from abgate_hooks.limits import Limits
 
 if TYPE_CHECKING:

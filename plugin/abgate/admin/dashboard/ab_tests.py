@@ -6,10 +6,10 @@ from typing import Literal
 from abgate.admin.ab_tests import Experiment
 from abgate.admin.dashboard.answers import Redirect, View
 from abgate.admin.operation import Name, Operations
-from abgate.control import actions, promotion, results
-from abgate.control.core import Control
 from abgate.decide.verdict import Verdict
 from abgate.errors import NotFoundError
+from abgate.rollout import actions, promotion, results
+from abgate.rollout.core import Control
 from abgate.store.pages import Paging
 from abgate.store.requests import read_feedback
 

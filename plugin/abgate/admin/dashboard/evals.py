@@ -10,16 +10,16 @@ from msgspec import Meta, Struct
 from abgate.admin.dashboard.answers import Download, Redirect, View
 from abgate.admin.evals import OneRun
 from abgate.admin.operation import Name, Operations
-from abgate.control import runs
-from abgate.control.core import Control
+from abgate.compare.alignment import align
+from abgate.compare.sources import Source
+from abgate.compare.summary import summarize
+from abgate.datasets.sheets import sheet_text
 from abgate.errors import ConflictError, NotFoundError
-from abgate.evals.alignment import align
-from abgate.evals.isolation import in_thread
-from abgate.evals.sheets import sheet_text
-from abgate.evals.sources import Source
-from abgate.evals.summary import summarize
+from abgate.evals import runs
 from abgate.pacing import paced
 from abgate.reports.report import report_context
+from abgate.rollout.core import Control
+from abgate.scoring.isolation import in_thread
 from abgate.store.pages import Paging
 from abgate.store.runs import Run, RunRequest, read_run, read_runs
 

@@ -3,10 +3,10 @@
 from abgate.admin.dashboard.answers import Redirect, View
 from abgate.admin.operation import Name, Operations
 from abgate.admin.prompts import PromptName
-from abgate.control import actions
-from abgate.control.core import Control
-from abgate.control.prompts import PromptView, prompt_views
 from abgate.errors import NotFoundError, suggest
+from abgate.rollout import actions
+from abgate.rollout.core import Control
+from abgate.rollout.prompts import PromptView, prompt_views
 from abgate.store.pages import Paging
 
 pages = Operations()

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from abgate.admin.dashboard.answers import View
 from abgate.admin.operation import Name, Operations
-from abgate.control.core import Control
+from abgate.rollout.core import Control
 from abgate.store.pages import Paging
 from abgate.store.requests import read_request
 from abgate.store.state import read_events

@@ -12,10 +12,10 @@ from aiohttp import hdrs, web
 from abgate.admin.dashboard import wording
 from abgate.admin.dashboard.answers import Download, Redirect, View
 from abgate.errors import StoreError
-from abgate.evals.isolation import in_thread
 from abgate.fingerprint import fingerprint
 from abgate.pacing import paced
 from abgate.reports.pages import STATIC, digest, environment
+from abgate.scoring.isolation import in_thread
 
 _HERE = Path(__file__).parent
 _TYPES = {".css": "text/css", ".js": "text/javascript"}

@@ -12,8 +12,8 @@ from abgate.admin.dashboard import ab_tests, evals, prompts, records, session
 from abgate.admin.dashboard.answers import Download, Redirect, View
 from abgate.admin.dashboard.rendering import Renderer
 from abgate.admin.operation import FAILURES
-from abgate.control.core import Control
 from abgate.errors import ForbiddenError, InputError, NotFoundError, StoreError
+from abgate.rollout.core import Control
 from abgate_hooks import Rejection
 from abgate_hooks.headers import presented_key
 from abgate_hooks.limits import Limits

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from abgate.control.results import LiveResults, VariantResults
 from abgate.reports import numbers
+from abgate.rollout.results import LiveResults, VariantResults
 from abgate.store.runs import VariantCounts
 from abgate.store.state import EventKind
 

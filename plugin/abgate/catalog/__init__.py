@@ -1,0 +1,1 @@
+"""The prompts, tests, metrics and evals in effect, and their validator."""

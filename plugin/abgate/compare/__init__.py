@@ -1,0 +1,1 @@
+"""Typed results side by side, and gates for CI."""

@@ -1,0 +1,37 @@
+"""One word for each case: how it came out in a run, and how a score of it changed from the baseline."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+from abgate.compare.alignment import Comparison, Run
+from abgate.compare.scales import Kind, score_text
+
+
+def outcomes(comparison: Comparison, run: Run) -> list[str]:
+    """`passed`, `failed` or `erred`; `scored` where no score passes or fails."""
+    outcome = lru_cache(256)(partial(_outcome, list(comparison.scores.values())))
+    return list(map(outcome, *(run.values[score] for score in comparison.scores)))
+
+
+def change_marks(comparison: Comparison, run: Run, score: str) -> list[str]:
+    """`fixed` or `broken`; for a number `higher` or `lower`; for a label `changed`; `erred`; else empty."""
+    baseline, kind = comparison.runs[0], comparison.scores[score]
+    up, down = ("fixed", "broken") if kind == "pass_fail" else ("higher", "lower")
+    marks = [
+        "erred" if old is None or new is None else "" if old == new else up if new > old else down
+        for old, new in zip(baseline.values[score], run.values[score], strict=True)
+    ]
+    if kind != "label":
+        return marks
+    column = run.roles.scores[score]
+    return [
+        mark or ("" if old == new or score_text(old) == score_text(new) else "changed")
+        for mark, old, new in zip(marks, baseline.cells[column], run.cells[column], strict=True)
+    ]
+
+
+def _outcome(kinds: Sequence[Kind], *values: float | None) -> str:
+    if None in values:
+        return "erred"
+    passes = [value for kind, value in zip(kinds, values, strict=True) if kind == "pass_fail"]
+    return "scored" if not passes else "passed" if all(passes) else "failed"

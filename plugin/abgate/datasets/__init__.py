@@ -1,0 +1,1 @@
+"""Every file of rows that a user brings or gets."""

@@ -1,0 +1,157 @@
+"""The one CSV reader and the one CSV writer, for datasets and results. Every cell is text."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
+from pathlib import Path
+
+from abgate.datasets.layout import Layout, column_key, find_layout, is_blank
+from abgate.errors import InputError
+from abgate.files import open_text, write_atomically
+
+_LONGEST_CELL = 1 << 27  # characters; the csv module stops at 131,072 unless told otherwise
+_HEAD = 1 << 18  # characters in which to look for the header
+_BATCH = 256  # rows written at once
+
+# What a spreadsheet would run (OWASP, "CSV Injection"), unless it is a plain number. Leading
+# apostrophes match too, so that a cell which already has one comes back with it.
+_FORMULA = re.compile(r"'*+(?![+-](?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?\Z)(?:[\t\r]|\s*+[=+\-@＝＋－＠])")
+_MAY_HOLD_FORMULA = re.compile(r"\0['\s=+\-@＝＋－＠]")  # in cells that each follow a NUL
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    """A CSV file's table. Each pass reads the file again, so memory does not grow with it."""
+
+    path: Path
+    columns: tuple[str, ...]
+    _layout: Layout
+    _newline: str | None
+
+    def __iter__(self) -> Iterator[list[str]]:
+        """Each row's cells, one for each of `columns`. Empty rows are left out."""
+        return map(itemgetter(1), self.numbered())
+
+    def numbered(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row with the number of the line on which it starts."""
+        layout, width = self._layout, len(self.columns)
+        named = [at for at, name in enumerate(layout.header) if name.strip()]
+        plain = width if named[-1] == width - 1 else None  # the width of a row that needs no trimming
+        end = layout.line
+        with open_text(self.path, newline=self._newline) as file:
+            lines = islice(file, layout.line, None)
+            reader = csv.reader(
+                lines, delimiter=layout.separator, skipinitialspace=layout.padded, strict=True
+            )
+            try:
+                for row in reader:
+                    line, end = end + 1, layout.line + reader.line_num
+                    if not (row and row[0].strip()) and is_blank(row):
+                        continue
+                    if len(row) != plain:
+                        row = self._trimmed(row, named, line)
+                    text = "\0".join(row)  # one search of the row is far cheaper than one of each cell
+                    if "'" in text and (text[0] == "'" or "\0'" in text):
+                        row = [_restored(cell) for cell in row]
+                    yield line, row
+            except csv.Error as error:
+                raise InputError(f"{self.path}, line {end + 1}: {_explain(error)}") from None
+
+    def _trimmed(self, row: list[str], named: Sequence[int], line: int) -> list[str]:
+        """A row without the cells that have no heading, such as a spreadsheet's empty margins."""
+        header, sample = self._layout.header, self._layout.sample
+        width = named[-1] + 1
+        # A stray separator also makes a row longer, so a margin must be the header's or every row's.
+        usual = len(row) in (width, len(header)) or (
+            len(sample) > 1 and all(len(other) == len(row) for other in sample)
+        )
+        if len(row) < width or not usual or not is_blank(row[width:]):
+            advice = (
+                f"put quotes around a cell that contains {self._layout.separator!r}"
+                if len(row) > width
+                else "add the missing cells, or remove the line"
+            )
+            cells = "1 cell" if len(row) == 1 else f"{len(row)} cells"
+            raise InputError(f"{self.path}, line {line}: {cells}, but the header has {width}; {advice}")
+        return [row[at] for at in named]
+
+
+def read_sheet(path: Path, *, wanted: Collection[str] = ()) -> Sheet:
+    """Find the table in a CSV file, however it was saved.
+
+    `wanted` names the columns that the caller expects. They help to find the header under a title,
+    and `Sheet.columns` spells them as the caller does. It is for the caller to refuse a missing one.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    with open_text(path, newline="") as file:
+        lines = file.readlines(_HEAD)
+    try:
+        layout = find_layout(lines, wanted)
+    except csv.Error as error:
+        raise InputError(f"{path}: {_explain(error)}") from None
+    if layout is None:
+        raise InputError(f"{path}: the file is empty; it needs a header and at least one row")
+    where = f"{path}, line {layout.line}"
+    if any("\0" in name for name in layout.header):
+        raise InputError(f"{where}: not CSV text; save the file as CSV in UTF-8")
+    # Where Windows rewrote the line endings, it rewrote those inside the cells too.
+    newline = None if lines[layout.line - 1].endswith(("\r\n", "\r")) else ""
+    if layout.line == len(lines) and any(name.endswith("\n") for name in layout.header):
+        raise InputError(f"{path}: a quote in the header is never closed")
+    return Sheet(path, _columns(layout.header, wanted, where), layout, newline)
+
+
+def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Write a CSV file, whole or not at all, in which no cell is a formula."""
+    with write_atomically(path) as file:
+        file.writelines(sheet_text(columns, rows))
+
+
+def sheet_text(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    """What `write_sheet` writes, piece by piece: join it, or stream it as a download."""
+    yield ",".join(_written(columns)) + "\n"
+    remaining = iter(rows)
+    while batch := list(islice(remaining, _BATCH)):
+        written = map(_written, zip(*batch, strict=True))
+        yield "\n".join(map(",".join, zip(*written, strict=True))) + "\n"
+
+
+def _columns(header: Sequence[str], wanted: Collection[str], where: str) -> tuple[str, ...]:
+    names = [_restored(name).strip() for name in header if name.strip()]
+    spellings = {column_key(name): name for name in wanted if name not in names}
+    columns = tuple(name if name in wanted else spellings.get(column_key(name), name) for name in names)
+    name, count = Counter(columns).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{where}: {count} columns are named {name!r}; rename or remove all but one")
+    return columns
+
+
+def _explain(error: csv.Error) -> str:
+    if "field limit" in str(error):
+        return f"a cell is longer than {_LONGEST_CELL:,} characters; is a quote left open?"
+    return 'a quote is not closed where its cell ends; inside a quoted cell, write each " as ""'
+
+
+def _restored(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _written(cells: Sequence[str]) -> Sequence[str]:
+    """Cells as they stand in a file. A column at a time is several times faster than `csv.writer`."""
+    text = "\0" + "\0".join(cells)
+    if _MAY_HOLD_FORMULA.search(text):
+        cells = [f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells]
+    if not any(mark in text for mark in '",;\n\r\t'):
+        return cells
+    # Spreadsheets in many locales also split at a semicolon or a tab, and a formula could start there.
+    quote, doubled = '"', '""'
+    return [
+        f'"{cell.replace(quote, doubled)}"'
+        if '"' in cell or "," in cell or ";" in cell or "\n" in cell or "\r" in cell or "\t" in cell
+        else cell
+        for cell in cells
+    ]

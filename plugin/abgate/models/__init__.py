@@ -1,0 +1,1 @@
+"""abgate's own calls to models: the client, retries, concurrency and prices."""

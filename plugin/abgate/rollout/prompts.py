@@ -1,0 +1,54 @@
+"""Prompts as an operator sees them: their versions, which is in effect, and where it is used."""
+
+from msgspec import Struct
+
+from abgate.catalog.plan import Plan
+
+
+class VersionView(Struct, frozen=True):
+    system: str
+    variables: dict[str, str]
+    pinned_by: list[str]
+
+
+class PromptView(Struct, frozen=True):
+    """`active` is what the config declares; `effective` is the override, if there is one."""
+
+    name: str
+    versions: dict[str, VersionView]
+    active: str
+    override: str | None
+    effective: str
+    used_by: list[str]
+
+
+def prompt_views(plan: Plan) -> list[PromptView]:
+    return [
+        PromptView(
+            name=name,
+            versions={
+                version: VersionView(text.system, text.variables, users_of(plan, f"{name}/{version}"))
+                for version, text in prompt.versions.items()
+            },
+            active=prompt.active,
+            override=plan.prompts.overrides.get(name),
+            effective=plan.prompts.effective(name),
+            used_by=users_of(plan, name),
+        )
+        for name, prompt in plan.prompts.declared.items()
+    ]
+
+
+def users_of(plan: Plan, reference: str) -> list[str]:
+    """The aliases, variants and evals that hold exactly this reference."""
+    ai, experiments = plan.config.settings.ai, plan.config.experiments
+    return [
+        *(f"alias {name}" for name, alias in ai.models.items() if alias.prompt == reference),
+        *(
+            f"variant {name}/{variant.name}"
+            for name, test in experiments.ab_tests.items()
+            for variant in test.variants
+            if plan.reference_of(variant) == reference
+        ),
+        *(f"eval {name}" for name, spec in experiments.evals.items() if spec.prompt == reference),
+    ]

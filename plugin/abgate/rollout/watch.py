@@ -1,0 +1,66 @@
+"""What a gateway does by itself: it pauses, promotes on live evidence, and prunes."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from abgate.decide.guardrails import Breach, breaches
+from abgate.errors import StoreError
+from abgate.rollout.core import Control
+from abgate.rollout.evidence import live_evidence
+from abgate.rollout.promotion import promote_if_due
+from abgate.store.database import Reader
+from abgate.store.retention import prune
+from abgate.traffic.snapshot import Snapshot
+
+_LOOK_SECONDS = 1.0
+_PRUNE_SECONDS = 10.0
+
+log = logging.getLogger("abgate.control")
+
+
+def start_watching(control: Control) -> None:
+    control.spawn(_every(_LOOK_SECONDS, lambda: _guard(control)))
+    control.spawn(_every(_LOOK_SECONDS, lambda: _promote(control)))
+    control.spawn(
+        _every(_PRUNE_SECONDS, lambda: prune(control.database, control.config.experiments.retention_days))
+    )
+
+
+async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await work()
+        except StoreError:
+            pass  # the writer has said so already
+        except Exception:
+            log.exception("A periodic check failed")
+        await asyncio.sleep(seconds)
+
+
+async def _guard(control: Control) -> None:
+    for name in control.plan.tests:
+        if await _breaches(control.database, control.snapshot, name):
+            async with control.change("guardrail") as change:  # look again: the state may have moved on
+                for breach in await _breaches(change.transaction, change.snapshot, name):
+                    change.pause(name, breach.variant, breach.reason)
+
+
+async def _breaches(reader: Reader, snapshot: Snapshot, name: str) -> list[Breach]:
+    test = snapshot.plan.tests.get(name)
+    if test is None or test.spec.guardrails is None:
+        return []
+    evidence = await live_evidence(reader, snapshot, test)
+    resumed = snapshot.state.resumed.get(test.revision, ())
+    return breaches(evidence.arms(), list(evidence.ledger.recent.values()), test.spec.guardrails, resumed)
+
+
+async def _promote(control: Control) -> None:
+    settings = control.config.experiments.auto_promotion
+    if settings is None or settings.evidence == "evals":
+        return
+    for name, test in control.plan.tests.items():
+        if name not in control.snapshot.promotions:
+            evidence = await live_evidence(control.database, control.snapshot, test)
+            if evidence.verdict().winner:
+                await promote_if_due(control, name)

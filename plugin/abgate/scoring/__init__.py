@@ -1,0 +1,1 @@
+"""The scorer protocol, discovery, isolation, the built-in scorers and the judge."""
