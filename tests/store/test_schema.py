@@ -1,4 +1,6 @@
 import asyncio
+import os
+import signal
 import sqlite3
 import sys
 from contextlib import closing
@@ -63,6 +65,38 @@ async def test_a_migration_that_fails_leaves_the_old_schema(store, newer):
     async with open_database(store) as old:
         assert not await old.has_table("ai_regions")
         assert await request_ids(old) == ["a"]
+
+
+PYTHON_MIGRATION = """
+import os, signal
+
+async def migrate(transaction):
+    await transaction.execute("CREATE TABLE ai_regions (name TEXT)")
+    await transaction.insert("ai_regions", ["name"], [["eu" * 5000]] * 500)  # more than SQLite's cache holds
+    await transaction.execute("UPDATE ai_experiment_assignments SET request_id = request_id || '!'")
+    if os.environ.get("KILL_MIGRATION"):
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+async def test_a_python_migration_that_is_killed_leaves_a_store_that_opens(store, tmp_path):
+    async with open_database(store) as old, writing(old) as writer:
+        writer.put(assignment("a"))
+    migration = tmp_path / "999_regions.py"
+    migration.write_text(PYTHON_MIGRATION)
+    pipe, environment = asyncio.subprocess.PIPE, {**os.environ, "KILL_MIGRATION": "1"}
+    host = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", OPENER, store, migration, stdin=pipe, stdout=pipe, env=environment
+    )
+    await host.communicate(b"\n")
+    assert host.returncode == -signal.SIGKILL
+    async with open_database(store) as old:
+        assert not await old.has_table("ai_regions")
+        assert await request_ids(old) == ["a"]
+    for _ in range(2):
+        async with open_database(store, (*MIGRATIONS, migration)) as new:
+            assert await new.fetch_value("SELECT count(*) FROM ai_regions") == 500
+            assert await request_ids(new) == ["a!"]
 
 
 async def test_a_newer_store_is_refused(store, newer):

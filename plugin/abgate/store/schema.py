@@ -1,7 +1,12 @@
-"""Opening a store, and bringing its schema up to date through the numbered migrations."""
+"""Opening a store, and bringing its schema up to date through the numbered migrations.
+
+A migration is a file of SQL statements, or a Python file with `async def migrate(transaction)`.
+All the migrations that a store lacks run in one transaction, so an interrupted upgrade changes nothing.
+"""
 
 import asyncio
 import re
+import runpy
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,7 +17,8 @@ from abgate.config.outside import is_postgres
 from abgate.errors import InputError, StoreError
 from abgate.store.database import Database, Reader, Transaction
 
-MIGRATIONS = tuple(sorted(Path(__file__).with_name("migrations").glob("*.sql")))
+_FOLDER = Path(__file__).with_name("migrations")
+MIGRATIONS = tuple(sorted([*_FOLDER.glob("*.sql"), *_FOLDER.glob("*.py")]))
 _MIGRATION_PATIENCE = 60  # seconds to wait for another process that is migrating
 
 
@@ -80,8 +86,15 @@ async def _migrate(database: Database, migrations: tuple[Path, ...]) -> None:
 async def _apply(transaction: Transaction, migrations: tuple[Path, ...]) -> None:
     version = await _version(transaction, len(migrations))  # another process may have been quicker
     for migration in migrations[version:]:
-        for statement in re.sub(r"--.*", "", migration.read_text("utf-8")).split(";")[:-1]:
-            await transaction.execute(statement)
+        await _run_migration(transaction, migration)
     if not version:
         await transaction.execute("INSERT INTO abgate_state VALUES (0, $1, 0, '{}')", token_hex(16))
     await transaction.execute("UPDATE abgate_state SET schema_version = $1", len(migrations))
+
+
+async def _run_migration(transaction: Transaction, path: Path) -> None:
+    if path.suffix == ".py":
+        await runpy.run_path(str(path))["migrate"](transaction)
+    else:
+        for statement in re.sub(r"--.*", "", path.read_text("utf-8")).split(";")[:-1]:
+            await transaction.execute(statement)

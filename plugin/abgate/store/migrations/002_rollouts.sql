@@ -1,0 +1,1 @@
+-- The tables, columns and indexes that 0.2.0 adds. The conventions are those of 001_initial.sql.
