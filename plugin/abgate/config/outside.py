@@ -16,9 +16,9 @@ T = TypeVar("T")
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _OTHER_NOTATION = re.compile(r"\$[A-Z_][A-Z0-9_]*|%[A-Z_][A-Z0-9_]*%|os\.environ/\w+")
-_CREDENTIALS = ("key", "api_key", "admin_token", "metrics_token", "token")
-_ADDRESSES = ("listen", "base_url", "store")
-_CARRIED = ("golden_set", "input", "params", "options")
+_CREDENTIALS = ("key", "api_key", "admin_token", "metrics_token", "token", "secret")
+_ADDRESSES = ("listen", "base_url", "store", "url")
+_CARRIED = ("golden_set", "input", "params", "options", "parameters")
 
 
 def is_postgres(store: str) -> bool:

@@ -40,6 +40,8 @@ def _property(generated: Schema, required: bool) -> Schema:
     if required or schema.get("default") in (None, "", [], (), {}) or "$ref" in schema:
         schema.pop("default", None)
     choices = [choice for choice in schema.pop("anyOf", ()) if choice.get("type") != "null"]
+    if len(choices) > 1 and any("type" not in choice for choice in choices):
+        return schema | {"anyOf": choices}
     for choice in choices:
         schema |= choice
     if len(choices) > 1:

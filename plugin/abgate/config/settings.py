@@ -20,6 +20,8 @@ Weight = Annotated[float, Meta(ge=0, le=10**12)]
 Amount = Annotated[float, Meta(ge=0, le=10**9)]
 Positive = Annotated[float, Meta(gt=0, le=10**9)]
 Kind = Literal["openai", "anthropic", "azure_openai", "gemini", "openai_compatible", "gateway"]
+MarginText = float | str  # 0.05 in the metric's own units, or "5%" of the control's mean
+AdminRole = Literal["viewer", "editor", "operator"]
 Json = dict[str, Any]  # JSON that belongs to a provider or a scorer; abgate only carries it
 
 
@@ -56,6 +58,7 @@ class Provider(Section, frozen=True):
     kind: Kind = "openai_compatible"
     base_url: str | None = None
     api_key: str | None = None
+    headers: dict[Name, str] = {}
     timeout: Positive = 600
 
 
@@ -92,6 +95,7 @@ class Price(Section, frozen=True):
     required = ("input_per_million", "output_per_million")
     input_per_million: Amount = 0
     cached_input_per_million: Amount | None = None
+    cache_write_per_million: Amount | None = None
     output_per_million: Amount = 0
 
 
@@ -126,6 +130,13 @@ class OnlineScore(ScoreRule, frozen=True):
     sample: Share = 1
 
 
+class ToolWording(Section, frozen=True):
+    """What a variant puts in the place of these parts of a caller's tool."""
+
+    description: str | None = None
+    parameters: Json | None = None
+
+
 class Variant(Section, frozen=True):
     """One arm of an A/B test."""
 
@@ -137,6 +148,7 @@ class Variant(Section, frozen=True):
     params: Json = {}
     replace_system: bool = False
     shadow: Share = 0
+    tools: dict[Name, ToolWording] = {}
 
 
 class Guardrails(Section, frozen=True):
@@ -145,6 +157,32 @@ class Guardrails(Section, frozen=True):
     max_error_rate_increase: Share | None = None
     max_latency_ratio: Annotated[float, Meta(ge=1)] | None = None
     max_cost_ratio: Annotated[float, Meta(ge=1)] | None = None
+    max_harm: dict[Name, MarginText] = {}
+
+
+class OutcomeMetric(Section, frozen=True):
+    """An outcome that the application reports for a unit. A unit that has none counts as 0."""
+
+    per_unit: Literal["any", "sum"] = "any"
+    cap: Positive | None = None
+    window_days: Positive = 7
+    better: Literal["higher", "lower"] = "higher"
+
+
+class Goal(Section, frozen=True):
+    """A challenger wins when it is shown to be within a margin of the control, and cheaper or faster."""
+
+    required = ("not_worse_by", "saves")
+    not_worse_by: MarginText = 0
+    saves: Literal["cost", "latency"] = "cost"
+
+
+class Ramp(Section, frozen=True):
+    """Shares of units that are in a test, each held for a time before the next."""
+
+    required = ("steps",)
+    steps: tuple[Share, ...] = ()
+    hold_hours: Positive = 24
 
 
 class Capture(Section, frozen=True):
@@ -161,6 +199,11 @@ class AbTest(Section, frozen=True):
     variants: tuple[Variant, ...] = ()
     assign_by: Name = "request_id"
     metric: Name = "thumbs"
+    goal: Goal | None = None
+    exposure: Share | Ramp | None = None
+    drop_losers: bool | None = None
+    segments: dict[Name, Name] = {}
+    keep_unit_ids: bool = False
     evals: tuple[Name, ...] = ()
     online_scores: dict[Name, OnlineScore] = {}
     guardrails: Guardrails | None = None
@@ -221,19 +264,40 @@ class AutoPromotion(Section, frozen=True):
     evidence: Literal["evals", "live", "both"] = "evals"
 
 
+class NamedAdmin(Section, frozen=True):
+    """A person or a team that may use the admin API and the dashboard."""
+
+    required = ("name", "token", "role")
+    name: Name = ""
+    token: str = ""
+    role: AdminRole = "viewer"
+
+
+class Webhook(Section, frozen=True):
+    """An address that is told of events. With no `events`, it is told of every kind."""
+
+    required = ("url",)
+    url: str = ""
+    secret: str | None = None
+    events: tuple[Name, ...] = ()
+
+
 class Experiments(Section, frozen=True):
     """Everything that abgate adds to a gateway. Once loaded, an SQLite `store` is a full path."""
 
     store: Annotated[str, Meta(min_length=1)] = "abgate.db"
     admin_token: str | None = None
+    admins: tuple[NamedAdmin, ...] = ()
     queue_size: Annotated[int, Meta(ge=1, le=10**9)] = 200_000
     retention_days: Positive | None = None
     prompts: dict[Name, Prompt] = {}
+    metrics: dict[Name, OutcomeMetric] = {}
     ab_tests: dict[Name, AbTest] = {}
     evals: dict[Name, Eval] = {}
     judge: Judge | None = None
     feedback: Feedback = Feedback()
     auto_promotion: AutoPromotion | None = None
+    webhooks: tuple[Webhook, ...] = ()
 
 
 class Ai(Section, frozen=True):

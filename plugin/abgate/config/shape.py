@@ -37,6 +37,8 @@ class _Shaper:
             return "?" if schema.get("type") == "string" else {}
 
     def _value(self, node: object, schema: Schema, key: Key) -> object:
+        if choices := schema.get("anyOf"):  # a single value or a section
+            schema = resolve(next(each for each in choices if ("$ref" in each) == isinstance(node, Mapping)))
         types = values.types_of(schema)
         if is_null(node) and types in (["object"], ["array"]):
             node = {} if types == ["object"] else []

@@ -53,5 +53,10 @@ def basis(plan: Plan, experiment: str, variant: str, *, promotion: bool) -> str:
     test = plan.tests.get(experiment)
     for each in test.variants if test else ():
         if test and each.name == variant and (promotion or each is not test.control):
-            return fingerprint(each.sends, test.spec.variants if promotion else None)
+            return fingerprint(each.sends, _declared(test) if promotion else None)
     return ""
+
+
+def _declared(test: PlannedTest) -> list[dict[str, object]]:
+    names = ("name", "model", "prompt", "weight", "params", "replace_system", "shadow")
+    return [{name: getattr(variant, name) for name in names} for variant in test.spec.variants]
