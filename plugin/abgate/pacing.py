@@ -1,24 +1,65 @@
-"""Long loops that run in a thread beside live traffic."""
+"""The one way in which heavy work leaves the event loop that serves traffic.
 
+A busy thread keeps the GIL for a whole switch interval, 5 ms by default, each time that the event loop
+asks for it. So the interval is shortened for as long as such work runs, and the work itself is plain code.
+"""
+
+import asyncio
+import sys
 import threading
-from collections.abc import Iterable, Iterator
-from time import perf_counter, sleep
-from typing import TypeVar
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import ParamSpec, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
-_TURN_SECONDS = 0.00025  # giving way takes some 50 µs, so it is not done at every item
+_SHORT_INTERVAL = 0.00005
+
+
+class _SwitchInterval:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._jobs = 0
+        self._usual = sys.getswitchinterval()
+
+    @contextmanager
+    def shortened(self) -> Iterator[None]:
+        with self._lock:
+            if not self._jobs:
+                self._usual = sys.getswitchinterval()
+                sys.setswitchinterval(min(self._usual, _SHORT_INTERVAL))
+            self._jobs += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._jobs -= 1
+                if not self._jobs:
+                    sys.setswitchinterval(self._usual)
+
+
+# For a thread of one's own, such as that of a scorer which may never return: `with giving_way(): ...`
+giving_way = _SwitchInterval().shortened
+
+
+async def off_loop(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Call a function that computes or blocks, in a thread. One long call into C still stalls the loop."""
+
+    def call() -> T:
+        with giving_way():
+            return function(*args, **kwargs)
+
+    return await asyncio.to_thread(call)
+
+
+async def off_loop_batches(items: Iterable[T], size: int) -> AsyncIterator[list[T]]:
+    """The items of an iterable that is costly to advance, in lists of up to `size`."""
+    remaining = await off_loop(iter, items)
+    while batch := await off_loop(list, islice(remaining, size)):
+        yield batch
 
 
 def paced(items: Iterable[T]) -> Iterator[T]:
-    """The same items. A busy thread would otherwise make the event loop wait 5 ms at every step."""
-    return iter(items) if threading.current_thread() is threading.main_thread() else _giving_way(items)
-
-
-def _giving_way(items: Iterable[T]) -> Iterator[T]:
-    due = perf_counter() + _TURN_SECONDS
-    for item in items:
-        if perf_counter() > due:
-            sleep(0)
-            due = perf_counter() + _TURN_SECONDS
-        yield item
+    return iter(items)
