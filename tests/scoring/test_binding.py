@@ -5,7 +5,7 @@ import pytest
 from abgate import Case
 from abgate.config.settings import ScoreRule
 from abgate.errors import InputError
-from abgate.models.retry import Patience
+from abgate.models.retry import RetryPolicy
 from abgate.scoring.binding import ScoreError, bind
 
 SCORERS = """
@@ -79,7 +79,7 @@ async def test_a_faulty_scorer_is_an_error(bound, name, message):
 
 @pytest.mark.parametrize("name", ["blocks", "waits"])
 async def test_a_slow_scorer_errs_and_holds_up_no_other(bound, name):
-    slow = asyncio.create_task(bound(f"mine:{name}").score(Case(), "", None, Patience(timeout=0.2)))
+    slow = asyncio.create_task(bound(f"mine:{name}").score(Case(), "", None, RetryPolicy(timeout=0.2)))
     assert (await bound("mine:brief").score(Case(), "short", None)).passed
     with pytest.raises(ScoreError, match=r"no score within 0\.2 s"):
         await slow

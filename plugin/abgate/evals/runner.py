@@ -11,7 +11,7 @@ from abgate.evals.cases import EvalCase
 from abgate.evals.job import Job, Target
 from abgate.evals.results import Attempt, Mark, Result, majority
 from abgate.models.calls import Ask, ModelError, Question, Reply
-from abgate.models.retry import Patience, ask_patiently
+from abgate.models.retry import RetryPolicy, ask_with_retries
 from abgate.scoring.protocol import ScoreError
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class Runner:
         self._job = job
         self._ask_once = ask
         self._may_ask = may_ask
-        self._patience = Patience(job.spec.timeout, job.spec.retries)
+        self._policy = RetryPolicy(job.spec.timeout, job.spec.retries)
         self._answering: set[str] = set()
         self._refusals = 0
 
@@ -122,7 +122,7 @@ class Runner:
             error = "the earlier run has no answer to this input"
         elif attempt is None:
             try:
-                reply, latency = await ask_patiently(self._ask, target.question(case), self._patience)
+                reply, latency = await ask_with_retries(self._ask, target.question(case), self._policy)
                 attempt = Attempt(reply.text, latency, reply.input_tokens, reply.output_tokens, reply.cost)
             except ModelError as raised:
                 self._stop_if_hopeless(target.model, raised)
@@ -133,7 +133,7 @@ class Runner:
             marks[name] = Mark(scorer, expected, None)
             try:
                 if attempt:
-                    score = await bound.score(case.case, attempt.text, self._ask, self._patience)
+                    score = await bound.score(case.case, attempt.text, self._ask, self._policy)
                     marks[name] = Mark(
                         scorer, expected, score.passed, score.value, score.predicted, score.reason
                     )

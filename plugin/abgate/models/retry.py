@@ -13,33 +13,33 @@ _LONGEST_WAIT = 120  # a longer Retry-After means a spent quota, which a resumed
 
 
 @dataclass(frozen=True, slots=True)
-class Patience:
+class RetryPolicy:
     """The seconds that one call may take, and how often a failed call is made again."""
 
     timeout: float = 60
     retries: int = 1
 
 
-async def ask_patiently(ask: Ask, question: Question, patience: Patience) -> tuple[Reply, float]:
+async def ask_with_retries(ask: Ask, question: Question, policy: RetryPolicy) -> tuple[Reply, float]:
     """The reply, and the milliseconds taken by the attempt that gave it. Raises ModelError."""
     attempt = 0
     while True:
         started = time.perf_counter()
         try:
-            async with asyncio.timeout(patience.timeout):
+            async with asyncio.timeout(policy.timeout):
                 return await ask(question), (time.perf_counter() - started) * 1000
         except TimeoutError:
-            error = ModelError(f"{question.model} gave no answer within {patience.timeout:g} s")
+            error = ModelError(f"{question.model} gave no answer within {policy.timeout:g} s")
         except ModelError as raised:
             error = raised
-        if attempt == patience.retries or not _may_pass(error):
+        if attempt == policy.retries or not _is_retryable(error):
             raise error
         backoff = min(_FIRST_WAIT * 2**attempt, _LONGEST_BACKOFF) * random.uniform(1, 2)
         await asyncio.sleep(backoff if error.retry_after is None else error.retry_after)
         attempt += 1
 
 
-def _may_pass(error: ModelError) -> bool:
+def _is_retryable(error: ModelError) -> bool:
     """The failures that the providers' own SDKs retry."""
-    passing = error.status is None or error.status in (408, 409, 429) or error.status >= 500
-    return passing and (error.retry_after or 0) <= _LONGEST_WAIT
+    transient = error.status is None or error.status in (408, 409, 429) or error.status >= 500
+    return transient and (error.retry_after or 0) <= _LONGEST_WAIT

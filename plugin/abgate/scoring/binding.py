@@ -12,7 +12,7 @@ import msgspec
 from abgate.config.settings import Judge, ScoreRule
 from abgate.errors import InputError, suggest
 from abgate.models.calls import Ask, ModelError, Question
-from abgate.models.retry import Patience, ask_patiently
+from abgate.models.retry import RetryPolicy, ask_with_retries
 from abgate.scoring.discovery import find_scorer, source_digest
 from abgate.scoring.isolation import describe, in_thread, on_side_loop, settled
 from abgate.scoring.protocol import Case, Score, Scorer
@@ -78,16 +78,16 @@ class BoundScore:
                 said = str(error) if isinstance(error, ValueError) else describe(error)
                 raise InputError(f"{self.rule.scorer}: {said}") from None
 
-    async def score(self, case: Case, output: str, ask: Ask, patience: Patience = Patience()) -> Score:  # noqa: B008
+    async def score(self, case: Case, output: str, ask: Ask, policy: RetryPolicy = RetryPolicy()) -> Score:  # noqa: B008
         """Raises ScoreError, whose cause is the ModelError where the judge gave no answer."""
         try:
             options = self._options(case)
             if self.uses_judge:
-                options["judge"] = self._judge and partial(_ask_judge, self._judge, ask, patience)
+                options["judge"] = self._judge and partial(_ask_judge, self._judge, ask, policy)
             call = partial(
                 self._scorer.apply, Case(case.input, self.expected(case), case.row), output, options
             )
-            returned = settled(call()) if self._scorer.inline else self._isolated(call, patience.timeout)
+            returned = settled(call()) if self._scorer.inline else self._isolated(call, policy.timeout)
             return self._scorer.interpret(await returned)
         except (ScoreError, InputError, ModelError) as error:
             raise ScoreError(f"{self.rule.scorer}: {error}") from error
@@ -160,7 +160,7 @@ def _check_names(rule: ScoreRule, parameters: Mapping[str, inspect.Parameter]) -
             raise InputError(f"{rule.scorer} needs the option {name!r}")
 
 
-async def _ask_judge(judge: Judge, ask: Ask, patience: Patience, prompt: str, message: str) -> str:
+async def _ask_judge(judge: Judge, ask: Ask, policy: RetryPolicy, prompt: str, message: str) -> str:
     question = Question(judge.model, [{"role": "user", "content": message}], prompt, params=judge.params)
-    reply, _ = await ask_patiently(ask, question, patience)
+    reply, _ = await ask_with_retries(ask, question, policy)
     return reply.text
