@@ -5,12 +5,14 @@ import pytest
 from scipy import stats
 
 from abgate.decide.paired import (
+    Pairs,
     cases_to_settle,
     difference_interval,
     fewest_changes,
     numeric_change,
     paired_p_value,
 )
+from abgate.margin import Margin
 
 
 def test_p_value_agrees_with_scipy_on_every_small_count():
@@ -93,3 +95,66 @@ def test_cases_to_settle_is_about_right(fixed, broken, cases):
     times = cases_to_settle(fixed, broken, cases, 0.05) / cases
     more, fewer = math.ceil(times), math.floor(times * 0.7)
     assert paired_p_value(fixed * more, broken * more) <= 0.05 < paired_p_value(fixed * fewer, broken * fewer)
+
+
+@pytest.mark.parametrize(
+    ("counts", "finding"),
+    [
+        ({(0, 1): 6, (1, 1): 4}, "better"),
+        ({(1, 0): 6, (1, 1): 4}, "worse"),
+        ({(0, 1): 5, (1, 1): 4}, "unclear"),
+        ({(0, 1): 10, (0, None): 30}, "inconclusive"),
+        ({(None, None): 3}, "inconclusive"),
+    ],
+)
+def test_a_finding_needs_significance_and_few_errors(counts, finding):
+    assert Pairs(counts).finding(0.05) == finding
+
+
+def test_copies_of_an_input_are_one_case():
+    inputs = ["same"] * 20 + ["other"]
+    passes = Pairs.of([0] * 21, [1] * 19 + [0, 0], pass_fail=True, inputs=inputs)
+    numbers = Pairs.of([0] * 21, [1] * 10 + [2] * 10 + [7], pass_fail=False, inputs=inputs)
+    assert (passes.counts, passes.finding(0.05)) == ({(0, 1): 1, (0, 0): 1}, "unclear")
+    assert numbers.counts == {(0, 1.5): 1, (0, 7): 1}
+
+
+@pytest.mark.parametrize(
+    ("counts", "margin", "finding"),
+    [
+        ({(1, 1): 200}, "5%", "not_worse"),
+        ({(1, 1): 20}, "5%", "unclear"),
+        ({(1, 1): 100, (0, 0): 100}, 0.04, "not_worse"),
+        ({(1, 1): 100, (0, 0): 100}, "4%", "unclear"),
+        ({(1, 1): 160, (1, 0): 40}, "5%", "worse"),
+        ({(1, 1): 192, (1, None): 8}, "5%", "inconclusive"),
+        ({(0, 0): 500}, 0.05, "inconclusive"),
+    ],
+)
+def test_not_worse_must_be_shown(counts, margin, finding):
+    assert Pairs(counts).within(Margin.parse(margin), 0.05) == finding
+
+
+@pytest.mark.parametrize("margin", [0.05, "10%"])
+@pytest.mark.parametrize("cases", [10, 60, 300])
+@pytest.mark.parametrize("pass_fail", [True, False])
+def test_rare_losses_of_exactly_the_margin_seldom_pass(margin, cases, pass_fail):
+    rng, passed = random.Random(cases), 0
+    for _ in range(200):
+        baseline = [float(rng.random() < 0.5) for _ in range(cases)]
+        other = [value * (rng.random() >= 0.1) for value in baseline]
+        passed += (
+            Pairs.of(baseline, other, pass_fail=pass_fail).within(Margin.parse(margin), 0.05) == "not_worse"
+        )
+    assert passed <= 10
+
+
+def test_a_margin_in_percent_of_a_negative_score_still_allows_a_loss():
+    baseline = [-10 - case % 3 / 10 for case in range(100)]
+    findings = [
+        Pairs.of(baseline, [value - loss for value in baseline], pass_fail=False).within(
+            Margin.parse("5%"), 0.05
+        )
+        for loss in (0.2, 0.8)
+    ]
+    assert findings == ["not_worse", "worse"]
