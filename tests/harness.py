@@ -12,6 +12,7 @@ import yaml
 from aiohttp import web
 
 from abgate.config.load import load_config
+from abgate.rollout.load import load_catalog
 from abgate.serve.gateway import Gateway
 from abgate.store.schema import open_database
 
@@ -103,7 +104,7 @@ class Served:
 
 @asynccontextmanager
 async def in_process(path):
-    runner = Gateway(load_config(path)).runner()
+    runner = Gateway(load_catalog(path)).runner()
     async with AsyncExitStack() as stack:
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

@@ -16,7 +16,7 @@ import yaml
 from aiohttp import web
 
 import abgate
-from abgate.config.load import load_config
+from abgate.rollout.load import load_catalog
 from tests.harness import eventually, in_process, own_process, write_config
 
 ROOT = Path(__file__).parents[1]
@@ -97,7 +97,9 @@ def test_every_config_loads(text, folder, monkeypatch):
     aliases = {name: {"provider": "openai", "provider_model": name} for name in ("small", "large")}
     around = {"ai": {"providers": [local], "models": aliases}}
 
-    config = load_config(write_config(folder / "abgate.yaml", merged(around, shown)))
+    config = load_catalog(
+        write_config(folder / "abgate.yaml", merged(around, shown)), read_datasets=True
+    ).config
 
     assert "small" in config.routes.by_alias
 

@@ -8,9 +8,10 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from abgate.admin.app import PREFIX, Admin
-from abgate.config.load import Source, load_config
+from abgate.config.load import Source
 from abgate.models.calls import CallModel
-from abgate.rollout.core import Control
+from abgate.rollout.load import load_catalog
+from abgate.rollout.runtime import Runtime
 from abgate.rollout.watch import start_watching
 from abgate.store.state import read_salt
 from abgate.traffic.hooks import Hooks
@@ -34,10 +35,10 @@ def setup(
 
     `config` is a path or a mapping. Without an `ai.experiments` block, nothing at all is added.
     """
-    loaded = load_config(config, embedded=True, host_calls_models=call_model is not None)
-    if loaded.settings.ai.experiments is not None:
+    loaded = load_catalog(config, embedded=True, host_calls_models=call_model is not None)
+    if loaded.config.settings.ai.experiments is not None:
         registry = CollectorRegistry() if registry is None else registry
-        Plugin(app, Control(loaded, serving=True, call_model=call_model), pipeline, registry, registry)
+        Plugin(app, Runtime(loaded, serving=True, call_model=call_model), pipeline, registry, registry)
 
 
 class Plugin:
@@ -46,21 +47,21 @@ class Plugin:
     def __init__(
         self,
         app: web.Application,
-        control: Control,
+        runtime: Runtime,
         pipeline: Pipeline,
         registry: CollectorRegistry,
         exposed: CollectorRegistry,
     ) -> None:
-        self.control = control
+        self.runtime = runtime
         self.metrics = Metrics(registry)
-        self.admin = Admin(control, exposed)
+        self.admin = Admin(runtime, exposed)
         self._pipeline = pipeline
         self._hooks = Hooks(self.metrics)
         pipeline.pre_route(self._hooks.pre_route)
         pipeline.post_response(self._hooks.post_response)
-        control.on_snapshot.append(self._take)
-        control.on_event.append(self.metrics.decided)
-        self._take(control.snapshot)
+        runtime.rollout.on_snapshot.append(self._take)
+        runtime.rollout.on_event.append(self.metrics.decided)
+        self._take(runtime.snapshot)
         app.add_subapp(PREFIX, self.admin.app)
         app.cleanup_ctx.append(self._lifetime)
 
@@ -69,12 +70,12 @@ class Plugin:
         self._hooks.snapshot = snapshot
 
     async def _lifetime(self, app: web.Application) -> AsyncIterator[None]:
-        async with self.control as control:
-            sampler = Sampler(control.writer, self.metrics, control.models)
-            self._hooks.open(control.writer, sampler, await read_salt(control.database))
-            control.writer.on_drop = self.metrics.dropped.inc
-            control.spawn(self._report_depth())
-            start_watching(control)
+        async with self.runtime as runtime:
+            sampler = Sampler(runtime.writer, self.metrics, runtime.models)
+            self._hooks.open(runtime.writer, sampler, await read_salt(runtime.database))
+            runtime.writer.on_drop = self.metrics.dropped.inc
+            runtime.tasks.spawn(self._report_depth())
+            start_watching(runtime)
             yield
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._pipeline.drain(), _LAST_REQUESTS_SECONDS)
@@ -83,5 +84,5 @@ class Plugin:
 
     async def _report_depth(self) -> None:
         while True:
-            self.metrics.depth.set(self.control.writer.depth)
+            self.metrics.depth.set(self.runtime.writer.depth)
             await asyncio.sleep(0.5)

@@ -1,7 +1,7 @@
 import pytest
 
-from abgate.config.load import load_config
 from abgate.config.problems import ConfigError
+from abgate.rollout.load import load_catalog
 from tests.config.example import SECRET, VARIABLES
 
 
@@ -19,7 +19,7 @@ def load(tmp_path, monkeypatch):
         if isinstance(source, str):
             (tmp_path / "abgate.yaml").write_text(source, encoding="utf-8")
             source = "abgate.yaml"
-        return load_config(source, **options)
+        return load_catalog(source, **{"read_datasets": True, **options}).config
 
     return load
 

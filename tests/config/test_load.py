@@ -1,8 +1,9 @@
 import pytest
 import yaml
 
-from abgate.config.load import load_for_reading
+from abgate.catalog.resolved import resolve
 from abgate.config.problems import ConfigError, spell
+from abgate.rollout.load import load_again, load_for_reading
 from tests.config.example import EXAMPLE, SECRET, edited, line_with
 
 LOCAL = "http://127.0.0.1:8000/v1"
@@ -21,7 +22,7 @@ def test_the_example_loads_with_its_variables_files_and_paths(load, tmp_path):
 def test_paths_are_relative_to_the_file(load, tmp_path, monkeypatch):
     settings = load(EXAMPLE).settings
     monkeypatch.chdir("prompts")
-    assert load_for_reading("../abgate.yaml").experiments.prompts == settings.ai.experiments.prompts
+    assert load_for_reading("../abgate.yaml").config.experiments.prompts == settings.ai.experiments.prompts
 
 
 def test_names_and_texts_stay_as_typed(load):
@@ -174,14 +175,17 @@ def test_thousands_of_problems_are_all_listed_and_the_first_have_hints(problems)
 def test_rereading_takes_up_a_changed_prompt_file(load, tmp_path):
     config = load(EXAMPLE)
     (tmp_path / "prompts/support-v2.txt").write_bytes("Sé breve.\r\nDe verdad.\r\n".encode("utf-16"))
-    assert config.reread().experiments.prompts["support"].versions["v2"].system == "Sé breve.\nDe verdad."
+    assert (
+        load_again(resolve(config, {}, {})).config.experiments.prompts["support"].versions["v2"].system
+        == "Sé breve.\nDe verdad."
+    )
 
 
 def test_rereading_names_everything_that_needs_a_restart(load):
     config = load(EXAMPLE)
     load(edited(":8080", ":8081", "abgate.db", "other.db"))
     with pytest.raises(ConfigError, match="only with a restart") as raised:
-        config.reread()
+        load_again(resolve(config, {}, {}))
     assert {spell(each.key) for each in raised.value.problems} == {"gateway.listen", "ai.experiments.store"}
 
 

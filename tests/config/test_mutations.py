@@ -7,7 +7,7 @@ from copy import deepcopy
 import pytest
 import yaml
 
-from abgate.catalog.plan import Plan
+from abgate.catalog import resolved
 from abgate.config.problems import ConfigError
 from abgate.config.routing import build_access, keyless_providers
 from abgate.config.schema import config_schema, resolve
@@ -78,7 +78,7 @@ def assert_serves(config):
     ai = config.settings.ai
     build_access(config.settings.gateway)
     keyless_providers(ai)
-    tests = Plan(config, {}).test_of if ai.experiments else {}
+    tests = resolved.resolve(config, {}, {}).test_of if ai.experiments else {}
     assert all(test.revision for test in tests.values())
     for name in ai.models:
         alias = tests[name].split.pick("key").spec.model if name in tests else name

@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from abgate.catalog.plan import Plan
-from abgate.config.load import load_config
 from abgate.errors import InputError
 from abgate.evals.planning import plan_job
+from abgate.rollout.load import load_catalog
 from abgate.store.runs import RunRequest
 from tests.harness import make_config, write_config
 
@@ -17,8 +16,8 @@ def job(tmp_path):
             (tmp_path / file).write_bytes(content if isinstance(content, bytes) else content.encode())
             spec["dataset"] = file
         config = make_config("http://127.0.0.1:9/v1", evals={"e": {"model": "small", **spec}})
-        plan = Plan(load_config(write_config(tmp_path / "abgate.yaml", config)), {})
-        return await plan_job(plan, RunRequest())
+        catalog = load_catalog(write_config(tmp_path / "abgate.yaml", config), read_datasets=True)
+        return await plan_job(catalog, RunRequest())
 
     return make
 

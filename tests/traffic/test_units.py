@@ -1,7 +1,6 @@
 import pytest
 
-from abgate.catalog.plan import Plan
-from abgate.config.load import load_config
+from abgate.rollout.load import load_catalog
 from tests.harness import make_config
 
 
@@ -72,7 +71,7 @@ def test_nobody_moves_back_when_the_treatment_is_ramped_up():
         config = make_config("http://127.0.0.1:9/v1")
         control, treatment = config["ai"]["experiments"]["ab_tests"]["tone"]["variants"]
         control["weight"], treatment["weight"] = control_weight, treatment_weight
-        split = Plan(load_config(config), {}).test("tone").split
+        split = load_catalog(config).test("tone").split
         return {user for user in range(10_000) if split.pick(f"user-{user}").name == "treatment"}
 
     few, many = treated(80, 20), treated(50, 50)

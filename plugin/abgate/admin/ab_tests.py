@@ -8,7 +8,7 @@ from msgspec import Struct
 from abgate.admin.operation import Name, Operations
 from abgate.decide.promotion import Decision
 from abgate.rollout import actions, promotion, results
-from abgate.rollout.core import Control
+from abgate.rollout.runtime import Runtime
 from abgate.store.pages import Paging
 from abgate.store.requests import VariantFeedback, read_feedback
 from abgate.store.state import Ruling
@@ -76,76 +76,76 @@ class Changed(Struct, frozen=True):
 
 
 @operations.add("GET", "/ab-tests")
-async def list_tests(control: Control) -> AbTests:
+async def list_tests(runtime: Runtime) -> AbTests:
     """The live results of every test."""
-    await control.writer.flush()
-    return AbTests(await results.all_live_results(control))
+    await runtime.writer.flush()
+    return AbTests(await results.all_live_results(runtime))
 
 
 @operations.add("GET", "/ab-tests/{name}")
-async def show_test(control: Control, given: AtRevision) -> results.LiveResults:
+async def show_test(runtime: Runtime, given: AtRevision) -> results.LiveResults:
     """A test's live results, on its current revision or an earlier one."""
-    await control.writer.flush()
-    return await results.live_results(control, given.name, given.revision)
+    await runtime.writer.flush()
+    return await results.live_results(runtime, given.name, given.revision)
 
 
 @operations.add("GET", "/ab-tests/{name}/revisions")
-async def list_revisions(control: Control, given: InPath) -> Revisions:
+async def list_revisions(runtime: Runtime, given: InPath) -> Revisions:
     """A test's revisions, newest first."""
-    return Revisions(await results.revisions(control, given.name))
+    return Revisions(await results.revisions(runtime, given.name))
 
 
 @operations.add("GET", "/ab-tests/{name}/feedback")
-async def list_feedback(control: Control, given: FeedbackPaging) -> FeedbackPage:
+async def list_feedback(runtime: Runtime, given: FeedbackPaging) -> FeedbackPage:
     """The feedback on a test's requests, newest first."""
-    await control.writer.flush()
-    page = await read_feedback(control.database, given.name, given)
+    await runtime.writer.flush()
+    page = await read_feedback(runtime.database, given.name, given)
     return FeedbackPage(page.items, page.next_cursor)
 
 
 @operations.add("GET", "/promotions")
-async def list_promotions(control: Control) -> Promotions:
+async def list_promotions(runtime: Runtime) -> Promotions:
     """The promotions in effect."""
-    return Promotions(_views(control.snapshot.promotions.values()))
+    return Promotions(_views(runtime.snapshot.promotions.values()))
 
 
 @operations.add("PUT", "/promotions")
-async def promote(control: Control, given: VariantOf) -> Changed:
+async def promote(runtime: Runtime, given: VariantOf) -> Changed:
     """Send all of a test's traffic to one variant."""
-    await actions.promote(control, given.experiment, given.variant)
+    await actions.promote(runtime, given.experiment, given.variant)
     return Changed(given.experiment, given.variant, "promoted")
 
 
 @operations.add("DELETE", "/promotions")
-async def roll_back(control: Control, given: Experiment) -> Changed:
+async def roll_back(runtime: Runtime, given: Experiment) -> Changed:
     """Go back to the split. This revision is then never promoted automatically again."""
-    return Changed(given.experiment, await actions.roll_back(control, given.experiment), "rolled_back")
+    return Changed(given.experiment, await actions.roll_back(runtime, given.experiment), "rolled_back")
 
 
 @operations.add("POST", "/promotions/evaluate")
-async def evaluate_promotion(control: Control, given: Experiment) -> Decision:
+async def evaluate_promotion(runtime: Runtime, given: Experiment) -> Decision:
     """Whether the evidence would promote a variant, and why. It changes nothing."""
-    await control.writer.flush()
-    return await promotion.evaluate(control, given.experiment)
+    await runtime.writer.flush()
+    return await promotion.evaluate(runtime, given.experiment)
 
 
 @operations.add("GET", "/pauses")
-async def list_pauses(control: Control) -> Pauses:
+async def list_pauses(runtime: Runtime) -> Pauses:
     """The pauses in effect."""
-    return Pauses(_views(control.snapshot.pauses.values()))
+    return Pauses(_views(runtime.snapshot.pauses.values()))
 
 
 @operations.add("PUT", "/pauses")
-async def pause(control: Control, given: VariantOf) -> Changed:
+async def pause(runtime: Runtime, given: VariantOf) -> Changed:
     """Have the control serve a variant's units."""
-    await actions.pause(control, given.experiment, given.variant)
+    await actions.pause(runtime, given.experiment, given.variant)
     return Changed(given.experiment, given.variant, "paused")
 
 
 @operations.add("DELETE", "/pauses")
-async def resume(control: Control, given: VariantOf) -> Changed:
+async def resume(runtime: Runtime, given: VariantOf) -> Changed:
     """Give a variant its units back."""
-    await actions.resume(control, given.experiment, given.variant)
+    await actions.resume(runtime, given.experiment, given.variant)
     return Changed(given.experiment, given.variant, "resumed")
 
 

@@ -13,7 +13,7 @@ from abgate.admin.dashboard import mount_dashboard
 from abgate.admin.operation import FAILURES, Accepted, ErrorAnswer, Failure, Operation
 from abgate.config.problems import ConfigError
 from abgate.errors import InputError, StoreError
-from abgate.rollout.core import Control
+from abgate.rollout.runtime import Runtime
 from abgate_hooks import Rejection, rawjson
 from abgate_hooks.headers import presented_key
 from abgate_hooks.limits import Limits
@@ -29,9 +29,9 @@ _MAX_BODY = 1 << 20
 class Admin:
     """It has no middleware, which would make aiohttp run that machinery for the host's routes too."""
 
-    def __init__(self, control: Control, registry: CollectorRegistry) -> None:
-        self.control = control
-        self.token = AdminToken(control.config)
+    def __init__(self, runtime: Runtime, registry: CollectorRegistry) -> None:
+        self.runtime = runtime
+        self.token = AdminToken(runtime.config)
         self.limits = Limits(_MAX_BODY)
         self.app = web.Application()
         self._registry = registry
@@ -43,17 +43,17 @@ class Admin:
             router.add_route(operation.method, pattern, partial(self._serve, operation))
         router.add_get("/openapi.json", self._openapi)
         router.add_get("/metrics", self._metrics)
-        mount_dashboard(router, control, self.token, self.limits)
+        mount_dashboard(router, runtime, self.token, self.limits)
         router.add_route("*", "/{path:.*}", self._unknown)
 
     def is_admin(self, presented: str) -> bool:
-        return matches(presented, self.token.of(self.control.config))
+        return matches(presented, self.token.of(self.runtime.config))
 
     async def _serve(self, operation: Operation, request: web.Request) -> web.Response:
         self._authorize(request, for_feedback=operation.for_feedback)
         try:
             given = [await self._given(operation, request)] if operation.takes else []
-            answer = await operation.handler(self.control, *given)
+            answer = await operation.handler(self.runtime, *given)
         except Rejection as rejection:
             raise _failure(rejection.status, Failure(rejection.code, str(rejection))) from None
         except (InputError, StoreError) as error:
@@ -75,7 +75,7 @@ class Admin:
 
     def _authorize(self, request: web.Request, *, for_feedback: bool = False) -> None:
         presented = presented_key(request.headers)
-        if for_feedback and matches(presented, self.control.config.experiments.feedback.token):
+        if for_feedback and matches(presented, self.runtime.config.experiments.feedback.token):
             return
         if not self.is_admin(presented):
             failure = Failure("unauthorized", "send the admin token as `Authorization: Bearer <token>`")

@@ -11,7 +11,7 @@ from abgate.decide.verdict import Verdict
 from abgate.evals import runs
 from abgate.evals.results import Result
 from abgate.rollout import promotion
-from abgate.rollout.core import Control
+from abgate.rollout.runtime import Runtime
 from abgate.store.pages import Paging
 from abgate.store.results import read_results
 from abgate.store.runs import Run, RunRequest, read_run, read_runs
@@ -51,39 +51,39 @@ class RunWithResults(Run, frozen=True):
 
 
 @operations.add("POST", "/evals/runs")
-async def start_run(control: Control, given: NewRun) -> Run | Accepted:
+async def start_run(runtime: Runtime, given: NewRun) -> Run | Accepted:
     """Run an eval on a test's variants or on one alias. With `wait`, answer when it has ended."""
     request = RunRequest(given.eval, given.experiment, given.model)
-    execution = await runs.start_run(control, request, may_promote=True)
+    execution = await runs.start_run(runtime, request, may_promote=True)
     if given.wait:
         return await execution.ended()
-    return Accepted(await read_run(control.database, execution.run_id))
+    return Accepted(await read_run(runtime.database, execution.run_id))
 
 
 @operations.add("GET", "/evals/runs")
-async def list_runs(control: Control, given: Paging) -> Runs:
+async def list_runs(runtime: Runtime, given: Paging) -> Runs:
     """The runs, newest first."""
-    page = await read_runs(control.database, given)
+    page = await read_runs(runtime.database, given)
     return Runs(page.items, page.next_cursor)
 
 
 @operations.add("GET", "/evals/runs/{id}")
-async def show_run(control: Control, given: RunPaging) -> RunWithResults:
+async def show_run(runtime: Runtime, given: RunPaging) -> RunWithResults:
     """A run's progress, and a page of its results."""
     run, page = (
-        await read_run(control.database, given.id),
-        await read_results(control.database, given.id, given),
+        await read_run(runtime.database, given.id),
+        await read_results(runtime.database, given.id, given),
     )
     return RunWithResults(**asdict(run), results=page.items, next_cursor=page.next_cursor)
 
 
 @operations.add("DELETE", "/evals/runs/{id}")
-async def cancel_run(control: Control, given: OneRun) -> Run:
+async def cancel_run(runtime: Runtime, given: OneRun) -> Run:
     """Cancel a run. The results that it has so far are kept."""
-    return await runs.cancel_run(control, given.id)
+    return await runs.cancel_run(runtime, given.id)
 
 
 @operations.add("POST", "/verdict")
-async def give_verdict(control: Control, given: Experiment) -> Verdict:
+async def give_verdict(runtime: Runtime, given: Experiment) -> Verdict:
     """Which variant did best in the latest run of each eval, and whether that could be chance."""
-    return await promotion.offline_verdict(control, given.experiment)
+    return await promotion.offline_verdict(runtime, given.experiment)

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from abgate.admin.operation import Name, Operations
 from abgate.rollout import actions
-from abgate.rollout.core import Control
 from abgate.rollout.prompts import PromptView, prompt_views, users_of
+from abgate.rollout.runtime import Runtime
 
 operations = Operations()
 
@@ -42,34 +42,36 @@ class Reloaded(Struct, frozen=True):
 
 
 @operations.add("GET", "/prompts")
-async def list_prompts(control: Control) -> Prompts:
+async def list_prompts(runtime: Runtime) -> Prompts:
     """Each prompt's versions, and which one is in effect."""
-    return Prompts(prompt_views(control.plan))
+    return Prompts(prompt_views(runtime.catalog))
 
 
 @operations.add("GET", "/prompt-overrides")
-async def list_overrides(control: Control) -> Overrides:
+async def list_overrides(runtime: Runtime) -> Overrides:
     """The overrides in effect."""
-    return Overrides([Override(*pair) for pair in sorted(control.plan.prompts.overrides.items())])
+    return Overrides([Override(*pair) for pair in sorted(runtime.catalog.prompts.overrides.items())])
 
 
 @operations.add("PUT", "/prompt-overrides")
-async def set_override(control: Control, given: Override) -> OverrideChanged:
+async def set_override(runtime: Runtime, given: Override) -> OverrideChanged:
     """Switch a prompt's version, from the next request on."""
-    await actions.set_override(control, given.prompt_name, given.version)
-    return OverrideChanged(given.prompt_name, given.version, "set", users_of(control.plan, given.prompt_name))
+    await actions.set_override(runtime, given.prompt_name, given.version)
+    return OverrideChanged(
+        given.prompt_name, given.version, "set", users_of(runtime.catalog, given.prompt_name)
+    )
 
 
 @operations.add("DELETE", "/prompt-overrides")
-async def clear_override(control: Control, given: PromptName) -> OverrideChanged:
+async def clear_override(runtime: Runtime, given: PromptName) -> OverrideChanged:
     """Go back to the version that the config declares."""
-    name, plan = given.prompt_name, control.plan
-    await actions.set_override(control, name, None)
-    return OverrideChanged(name, control.plan.prompts.effective(name), "cleared", users_of(plan, name))
+    name, catalog = given.prompt_name, runtime.catalog
+    await actions.set_override(runtime, name, None)
+    return OverrideChanged(name, runtime.catalog.prompts.effective(name), "cleared", users_of(catalog, name))
 
 
 @operations.add("POST", "/reload")
-async def reload(control: Control) -> Reloaded:
+async def reload(runtime: Runtime) -> Reloaded:
     """Read the config again. If it has problems, the old one keeps running."""
-    await control.reload()
+    await runtime.rollout.reload()
     return Reloaded("reloaded")

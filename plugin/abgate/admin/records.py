@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from abgate.admin.operation import Name, Operations
 from abgate.rollout import actions
-from abgate.rollout.core import Control
+from abgate.rollout.runtime import Runtime
 from abgate.store.feedback import Feedback
 from abgate.store.pages import Paging
 from abgate.store.requests import RequestRecord, read_request
@@ -29,21 +29,21 @@ class Events(Struct, frozen=True):
 
 
 @operations.add("POST", "/feedback", for_feedback=True)
-async def give_feedback(control: Control, given: Feedback) -> FeedbackTaken:
+async def give_feedback(runtime: Runtime, given: Feedback) -> FeedbackTaken:
     """Store what a person thought of an answer."""
-    await actions.take_feedback(control, given)
+    await actions.take_feedback(runtime, given)
     return FeedbackTaken("accepted")
 
 
 @operations.add("GET", "/requests/{request_id}")
-async def look_up_request(control: Control, given: RequestId) -> RequestRecord:
+async def look_up_request(runtime: Runtime, given: RequestId) -> RequestRecord:
     """All that is on record about one request id."""
-    await control.writer.flush()
-    return await read_request(control.database, given.request_id)
+    await runtime.writer.flush()
+    return await read_request(runtime.database, given.request_id)
 
 
 @operations.add("GET", "/events")
-async def list_events(control: Control, given: Paging) -> Events:
+async def list_events(runtime: Runtime, given: Paging) -> Events:
     """Every override, promotion, pause and reload, newest first."""
-    page = await read_events(control.database, given)
+    page = await read_events(runtime.database, given)
     return Events(page.items, page.next_cursor)

@@ -10,7 +10,7 @@ from abgate.errors import InputError, suggest
 
 
 @dataclass(frozen=True)
-class Wording:
+class ResolvedPrompt:
     """One version of a prompt."""
 
     reference: str  # pinned, as rows record it
@@ -36,7 +36,7 @@ class Prompts:
             if name in declared and version in declared[name].versions
         }
         self._by_reference = {
-            f"{name}/{version}": Wording(f"{name}/{version}", text.system, text.variables)
+            f"{name}/{version}": ResolvedPrompt(f"{name}/{version}", text.system, text.variables)
             for name, prompt in declared.items()
             for version, text in prompt.versions.items()
         }
@@ -46,7 +46,7 @@ class Prompts:
     def effective(self, name: str) -> str:
         return self.overrides.get(name, self.declared[name].active)
 
-    def resolve(self, reference: str) -> Wording:
+    def resolve(self, reference: str) -> ResolvedPrompt:
         if wording := self._by_reference.get(reference):
             return wording
         name, _, version = reference[:400].partition("/")

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Collection
 
 from abgate.cli import BAD_INPUT, DONE, add_config_option, add_json_option
-from abgate.config.load import load_config
 from abgate.config.problems import ConfigError, spell
 from abgate.config.routing import keyless_providers
 from abgate.config.schema import config_schema
 from abgate.config.settings import Experiments
+from abgate.rollout.load import load_catalog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(config_schema(), indent=2))
         return DONE
     try:
-        ai = load_config(args.config, embedded=args.embedded).settings.ai
+        ai = load_catalog(args.config, embedded=args.embedded, read_datasets=True).config.settings.ai
     except ConfigError as error:
         if not args.json:
             raise

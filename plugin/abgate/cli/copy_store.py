@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 from abgate.cli import DONE, add_config_option, add_json_option
-from abgate.config.load import load_for_reading
 from abgate.config.outside import is_postgres
 from abgate.errors import InputError
+from abgate.rollout.load import load_for_reading
 from abgate.store.copy import copy_store
 from abgate.store.schema import open_database
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    source = args.source or load_for_reading(args.config).experiments.store
+    source = args.source or load_for_reading(args.config).config.experiments.store
     if is_postgres(source) or not is_postgres(args.target):
         raise InputError("copy-store copies from an SQLite file (--from) to a postgresql:// address (--to)")
     if not Path(source).is_file():

@@ -5,13 +5,14 @@ import asyncio
 import json
 from pathlib import Path
 
+from abgate.catalog.resolved import Catalog
 from abgate.cli import DONE, add_config_option, add_json_option
-from abgate.config.load import Config, load_for_reading
 from abgate.datasets.rows import write_table
 from abgate.errors import InputError
 from abgate.evals.result_sheet import keep_earlier
 from abgate.reports.numbers import count
-from abgate.rollout.core import Control
+from abgate.rollout.load import load_for_reading
+from abgate.rollout.runtime import Runtime
 from abgate.store.requests import CapturedCase, captured_cases
 
 
@@ -37,10 +38,10 @@ def run(args: argparse.Namespace) -> int:
     return DONE
 
 
-async def _read(config: Config, experiment: str, label: str | None) -> list[CapturedCase]:
-    async with Control(config) as control:
-        cases = [case async for case in captured_cases(control.database, experiment, label)]
-        if not cases and control.plan.test(experiment).spec.capture is None:
+async def _read(catalog: Catalog, experiment: str, label: str | None) -> list[CapturedCase]:
+    async with Runtime(catalog) as runtime:
+        cases = [case async for case in captured_cases(runtime.database, experiment, label)]
+        if not cases and runtime.catalog.test(experiment).spec.capture is None:
             raise InputError(f"the test {experiment!r} stores no prompts or answers; give it `capture`")
     if not cases:
         raise InputError(

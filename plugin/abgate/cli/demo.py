@@ -15,12 +15,12 @@ from aiohttp import ClientSession, ClientTimeout, web
 import abgate.demo
 from abgate.cli import DONE
 from abgate.cli.serve import listen, url_of
-from abgate.config.load import load_config
 from abgate.datasets.sheets import write_sheet
 from abgate.demo.shop import SimulatedModel, order
 from abgate.demo.tour import Tour
 from abgate.errors import InputError
-from abgate.rollout.core import Control
+from abgate.rollout.load import load_catalog
+from abgate.rollout.runtime import Runtime
 from abgate.serve.gateway import Gateway
 from abgate.store.copy import count_rows
 from abgate.testing import SimulatedProvider
@@ -53,7 +53,7 @@ async def _demo(args: argparse.Namespace, folder: Path) -> None:
         )
         os.environ["DEMO_BASE_URL"] = provider.url if provider else args.base_url
         os.environ["DEMO_API_KEY"] = "" if provider else os.environ.get("OPENAI_API_KEY", "")
-        gateway = Gateway(load_config(_write_files(folder, args.model)))
+        gateway = Gateway(load_catalog(_write_files(folder, args.model)))
         assert gateway.plugin
         listener, runner = stack.enter_context(listen(args.listen)), gateway.runner()
         await runner.setup()
@@ -68,7 +68,7 @@ async def _demo(args: argparse.Namespace, folder: Path) -> None:
         print(f"abgate is serving on {url}, in front of {behind}.")
         async with ClientSession(url, timeout=ClientTimeout(total=None)) as session:
             await Tour(session, token, provider).run()
-        await _show_store(gateway.plugin.control)
+        await _show_store(gateway.plugin.runtime)
         if args.keep:
             print(f"\nThe dashboard is at {url}/experiments/ui\nThe admin token is {token}")
             print(
@@ -90,11 +90,11 @@ def _write_files(folder: Path, real_model: str | None) -> Path:
     return folder / "abgate.yaml"
 
 
-async def _show_store(control: Control) -> None:
-    await control.writer.flush(patience=10)
+async def _show_store(runtime: Runtime) -> None:
+    await runtime.writer.flush(patience=10)
     print("\nThe store now holds")
     for table in _TABLES:
-        print(f"   {await count_rows(control.database, table):>6,} rows in {table}")
+        print(f"   {await count_rows(runtime.database, table):>6,} rows in {table}")
 
 
 async def _until_stopped() -> None:

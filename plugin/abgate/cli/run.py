@@ -28,8 +28,8 @@ from abgate.files import write_atomically
 from abgate.loop import run_fast
 from abgate.reports.progress import show_progress
 from abgate.reports.terminal import printable
-from abgate.rollout.core import Control
 from abgate.rollout.evidence import confidence_of
+from abgate.rollout.runtime import Runtime
 from abgate.store.runs import Run, RunRequest, read_outcomes, read_recipe
 
 
@@ -52,23 +52,23 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _run(args: argparse.Namespace, request: RunRequest) -> int:
-    async with Control(await config_for(args, request)) as control:
-        if args.promote and control.config.experiments.auto_promotion is None:
+    async with Runtime(await config_for(args, request)) as runtime:
+        if args.promote and runtime.config.experiments.auto_promotion is None:
             raise InputError("--promote needs an auto_promotion block in the config")
-        execution = await _start(control, args, request)
+        execution = await _start(runtime, args, request)
         cases = execution.job.count
         print(f"Run {execution.run_id}: {cases:,} case{'s' * (cases != 1)}", file=sys.stderr)
         for note in execution.job.notes:
             print(f"Note: {note}", file=sys.stderr)
         ended = await _watch(execution)
         if ended.status != "finished":
-            return _stopped(args, ended, keyless_providers(control.config.settings.ai))
-        files = await _write_results(control, execution)
-        outcomes = await read_outcomes(control.database, ended.id)
+            return _stopped(args, ended, keyless_providers(runtime.config.settings.ai))
+        files = await _write_results(runtime, execution)
+        outcomes = await read_outcomes(runtime.database, ended.id)
     assert outcomes
     found = None
     if ended.experiment:
-        found = verdict(outcomes, confidence_of(control.config), experiment=ended.experiment)
+        found = verdict(outcomes, confidence_of(runtime.config), experiment=ended.experiment)
     status = _report(args, ended, files, found)
     if too_many_errors(outcomes):
         retry = _again(args, ended)
@@ -77,12 +77,12 @@ async def _run(args: argparse.Namespace, request: RunRequest) -> int:
     return status
 
 
-async def _start(control: Control, args: argparse.Namespace, request: RunRequest) -> Execution:
+async def _start(runtime: Runtime, args: argparse.Namespace, request: RunRequest) -> Execution:
     if args.resume is not None:
-        return await runs.resume_run(control, args.resume, may_promote=args.promote)
+        return await runs.resume_run(runtime, args.resume, may_promote=args.promote)
     if args.rescore is not None:
-        return await runs.rescore_run(control, args.rescore, request)
-    return await runs.start_run(control, request, may_promote=args.promote)
+        return await runs.rescore_run(runtime, args.rescore, request)
+    return await runs.start_run(runtime, request, may_promote=args.promote)
 
 
 async def _watch(execution: Execution) -> Run:
@@ -116,9 +116,9 @@ def _stopped(args: argparse.Namespace, ended: Run, notes: list[str]) -> int:
     return INTERRUPTED
 
 
-async def _write_results(control: Control, execution: Execution) -> dict[str, Path]:
+async def _write_results(runtime: Runtime, execution: Execution) -> dict[str, Path]:
     """One file for each variant, so that any two can be compared."""
-    request, job = (await read_recipe(control.database, execution.run_id)).request, execution.job
+    request, job = (await read_recipe(runtime.database, execution.run_id)).request, execution.job
     base = request.name or _as_file_name(job.name)
     files: dict[str, Path] = {}
     for place, target in enumerate(job.targets):
@@ -126,7 +126,7 @@ async def _write_results(control: Control, execution: Execution) -> dict[str, Pa
         if name.casefold() in map(str.casefold, files):  # `a/b` and `A-B` would share a file
             name += f"-{place + 1}"
         path = results_path(Path(), name)
-        columns, batches = await runs.run_table(control, execution.run_id, place, name)
+        columns, batches = await runs.run_table(runtime, execution.run_id, place, name)
         keep_earlier(path)
         with write_atomically(path) as file:
             file.writelines(sheet_text(columns, []))

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from msgspec.structs import astuple
 
-from abgate.config.load import Config, load_config
+from abgate.catalog.resolved import Catalog
 from abgate.config.routing import keyless_providers
 from abgate.datasets.rows import variable_name
 from abgate.errors import InputError, NotFoundError
 from abgate.evals.result_sheet import results_path
+from abgate.rollout.load import load_catalog
 from abgate.store.runs import RunRequest, read_recipe
 from abgate.store.schema import open_database
 
@@ -60,11 +61,11 @@ def request_of(args: argparse.Namespace) -> RunRequest:
     return request
 
 
-async def config_for(args: argparse.Namespace, request: RunRequest) -> Config:
+async def config_for(args: argparse.Namespace, request: RunRequest) -> Catalog:
     """The config file; or where there is none, one in which the model is OpenAI's."""
     earlier = args.resume if args.rescore is None else args.rescore
     if Path(args.config).exists() or args.config != "abgate.yaml":
-        return load_config(args.config, embedded=True)
+        return load_catalog(args.config, embedded=True)
     if earlier is not None:
         if not _STORE_WITHOUT_CONFIG.exists():
             raise NotFoundError(f"there is no run {earlier} here; name its config with -c")
@@ -73,12 +74,12 @@ async def config_for(args: argparse.Namespace, request: RunRequest) -> Config:
     if not request.dataset or not request.model:
         raise InputError("there is no abgate.yaml here; name a config with -c, or give --dataset and --model")
     models = {request.model: {"provider": "openai", "provider_model": request.model}}
-    config = load_config({"ai": {"models": models, "experiments": {"store": str(_STORE_WITHOUT_CONFIG)}}})
-    if args.rescore is None and keyless_providers(config.settings.ai):
+    catalog = load_catalog({"ai": {"models": models, "experiments": {"store": str(_STORE_WITHOUT_CONFIG)}}})
+    if args.rescore is None and keyless_providers(catalog.config.settings.ai):
         raise InputError(
             "with no config the provider is OpenAI: set OPENAI_API_KEY, or OPENAI_BASE_URL for another"
         )
-    return config
+    return catalog
 
 
 def _as_template(text: str | None) -> str | None:

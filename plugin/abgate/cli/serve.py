@@ -8,9 +8,10 @@ import sys
 from contextlib import suppress
 
 from abgate.cli import DONE, add_config_option
-from abgate.config.load import Config, load_config
+from abgate.config.load import Config
 from abgate.config.routing import keyless_providers, listen_address
 from abgate.errors import InputError
+from abgate.rollout.load import load_catalog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config = load_config(args.config)
+    catalog = load_catalog(args.config)
+    config = catalog.config
     settings = config.settings.gateway
     workers = settings.workers if args.workers is None else args.workers
     if not 1 <= workers <= 256:
@@ -38,12 +40,12 @@ def run(args: argparse.Namespace) -> int:
     if workers > 1:
         from abgate.serve.supervisor import Supervisor
 
-        Supervisor(config, listener, workers).run(lambda: _announce(config, listener))
+        Supervisor(catalog, listener, workers).run(lambda: _announce(config, listener))
     else:
         from abgate.serve.gateway import Gateway
         from abgate.serve.worker import serve
 
-        serve(Gateway(config), listener, lambda: _announce(config, listener))
+        serve(Gateway(catalog), listener, lambda: _announce(config, listener))
     return DONE
 
 

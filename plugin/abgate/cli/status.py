@@ -7,11 +7,12 @@ import sys
 
 import msgspec
 
+from abgate.catalog.resolved import Catalog
 from abgate.cli import DONE, add_config_option, add_json_option
-from abgate.config.load import Config, load_for_reading
 from abgate.errors import InputError
-from abgate.rollout.core import Control
+from abgate.rollout.load import load_for_reading
 from abgate.rollout.results import LiveResults, all_live_results, live_results, revisions
+from abgate.rollout.runtime import Runtime
 from abgate.store.feedback import count_unmatched
 
 
@@ -39,22 +40,22 @@ def run(args: argparse.Namespace) -> int:
     return DONE
 
 
-async def _read(config: Config, experiment: str | None, revision: str | None) -> list[LiveResults]:
-    async with Control(config) as control:
+async def _read(catalog: Catalog, experiment: str | None, revision: str | None) -> list[LiveResults]:
+    async with Runtime(catalog) as runtime:
         tests = (
-            [await live_results(control, experiment, revision)]
+            [await live_results(runtime, experiment, revision)]
             if experiment
-            else await all_live_results(control)
+            else await all_live_results(runtime)
         )
         for test in () if revision else tests:
-            served = [each.revision for each in await revisions(control, test.name)]
+            served = [each.revision for each in await revisions(runtime, test.name)]
             if served and test.revision not in served:
                 print(
                     f"Note: no gateway has served {test.name} as the file has it. Reload, or see what was "
                     f"served: abgate status --experiment {shlex.quote(test.name)} --revision {served[0]}",
                     file=sys.stderr,
                 )
-        if unmatched := await count_unmatched(control.database):
+        if unmatched := await count_unmatched(runtime.database):
             print(
                 f"Note: {unmatched:,} of the feedback records match no request of a test. "
                 "Their request_id must be the answer's x-request-id header.",

@@ -1,6 +1,6 @@
 """Loading a config: every step from YAML to frozen settings, with every problem reported at once."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -10,7 +10,6 @@ from typing import Any
 from msgspec import structs
 
 from abgate.config.document import line_of, read_document
-from abgate.config.experiment_checks import ExperimentChecks
 from abgate.config.gateway_checks import GatewayChecks
 from abgate.config.host import HostsFile
 from abgate.config.outside import Outside
@@ -32,6 +31,7 @@ class Config:
     settings: Settings = field(repr=False)
     embedded: bool = False
     host_calls_models: bool = False
+    alias_keys: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as given, with a host's own
     hosts_aliases: frozenset[str] = frozenset()  # written in terms that only the host understands
 
     @cached_property
@@ -46,14 +46,29 @@ class Config:
             raise InputError(f"{_name(self.source)} has no ai.experiments block")
         return self.settings.ai.experiments
 
-    def reread(self) -> "Config":
-        """The same source as it is now. Raises ConfigError where that cannot take this one's place."""
-        new = load_config(self.source, embedded=self.embedded, host_calls_models=self.host_calls_models)
-        before, after = self._fixed_while_running(), new._fixed_while_running()
+    @property
+    def has_foreign_aliases(self) -> bool:
+        """Whether a host, or a gateway behind, knows aliases that the file does not."""
+        ai = self.settings.ai
+        host_declares_no_routes = self.embedded and not any(
+            not alias.ab_test and (alias.provider or alias.canary) for alias in ai.models.values()
+        )
+        has_gateway = any(provider.kind == "gateway" for provider in ai.providers)
+        return has_gateway or self.host_calls_models or host_declares_no_routes
+
+    def models_behind(self, alias: str) -> object:
+        """The provider models that an alias stands for. A failover is a fallback, not part of the test."""
+        declared = self.settings.ai.models.get(alias)
+        if declared and declared.canary:
+            return [(each.provider, each.provider_model, each.weight) for each in declared.canary]
+        return (declared.provider, declared.provider_model) if declared and declared.provider_model else alias
+
+    def check_replaces(self, running: "Config") -> None:
+        """Raises ConfigError where only a restart can put this in the place of `running`."""
+        before, after = running._fixed_while_running(), self._fixed_while_running()
         if changed := [key for key in before if key in after and after[key] != before[key]]:
             file = _name(self.source)
             raise ConfigError(Problem(file, None, key, "changes only with a restart") for key in changed)
-        return new
 
     def _fixed_while_running(self) -> dict[Key, object]:
         experiments = self.settings.ai.experiments
@@ -65,15 +80,29 @@ class Config:
         return fixed
 
 
-def load_config(source: Source, *, embedded: bool = False, host_calls_models: bool = False) -> Config:
-    """Raises ConfigError. `embedded` leaves to the host whatever abgate does not need of the file."""
+def load_config(
+    source: Source,
+    *,
+    embedded: bool = False,
+    host_calls_models: bool = False,
+    check: Callable[[Config, Findings], None] | None = None,
+) -> Config:
+    """Raises ConfigError, with the problems of the file's shape, of the gateway, and those that `check` adds.
+
+    `embedded` leaves to the host whatever abgate does not need of the file.
+    """
     origin = source if isinstance(source, Mapping) else Path(source).absolute()
     folder = origin.parent if isinstance(origin, Path) else Path.cwd()
     tree, unread = (source, []) if isinstance(source, Mapping) else _read(Path(source))
     findings = Findings()
     settings = Outside(folder, findings).bring_in(shape(tree, findings, embedded=embedded))
-    config = Config(origin, folder, settings, embedded, host_calls_models)
-    _cross_check(config, tree, findings)
+    config = Config(origin, folder, settings, embedded, host_calls_models, _alias_keys(settings, tree))
+    names_own_address = (
+        not embedded and "gateway" in _keys_given(tree) and "listen" in _keys_given(tree["gateway"])
+    )
+    GatewayChecks(settings, findings, config.alias_keys, names_own_address).run()
+    if check:
+        check(config, findings)
     problems = [Problem(_name(source), line_of(tree, key), key, message) for key, message in findings]
     if embedded:
         host = HostsFile(settings.ai, host_calls_models=host_calls_models)
@@ -83,11 +112,6 @@ def load_config(source: Source, *, embedded: bool = False, host_calls_models: bo
     if unread or problems:
         raise ConfigError(unread + problems)
     return config
-
-
-def load_for_reading(source: Source) -> Config:
-    """For commands that only read the store: they need no provider, and the file may be a host's."""
-    return load_config(source, embedded=True, host_calls_models=True)
 
 
 def _read(path: Path) -> tuple[Any, list[Problem]]:
@@ -105,26 +129,9 @@ def _read(path: Path) -> tuple[Any, list[Problem]]:
     return tree, problems
 
 
-def _cross_check(config: Config, tree: Any, findings: Findings) -> None:
-    ai = config.settings.ai
-    given = tree["ai"]["models"] if ai.models else {}
-    alias_keys = {
-        str(name): _keys_given(alias) for name, alias in given.items() if isinstance(name, str | int)
-    }
-    names_own_address = (
-        not config.embedded and "gateway" in _keys_given(tree) and "listen" in _keys_given(tree["gateway"])
-    )
-    GatewayChecks(config.settings, findings, alias_keys, names_own_address).run()
-
-    host_declares_no_routes = config.embedded and not any(
-        not alias.ab_test and (alias.provider or alias.canary) for alias in ai.models.values()
-    )
-    has_gateway = any(provider.kind == "gateway" for provider in ai.providers)
-    foreign_aliases = has_gateway or config.host_calls_models or host_declares_no_routes
-    experiments = ai.experiments or Experiments()
-    ExperimentChecks(
-        ai, experiments, config.routes, config.folder, findings, alias_keys, foreign_aliases
-    ).run()
+def _alias_keys(settings: Settings, tree: Any) -> dict[str, frozenset[str]]:
+    given = tree["ai"]["models"] if settings.ai.models else {}
+    return {str(name): _keys_given(alias) for name, alias in given.items() if isinstance(name, str | int)}
 
 
 def _keys_given(node: object) -> frozenset[str]:

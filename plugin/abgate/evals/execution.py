@@ -12,8 +12,8 @@ from abgate.errors import InputError, StoreError
 from abgate.evals.job import Job
 from abgate.evals.results import Result
 from abgate.evals.runner import Runner, Task, input_text, turns, work_through
-from abgate.rollout.core import Control
 from abgate.rollout.promotion import promote_if_due
+from abgate.rollout.runtime import Runtime
 from abgate.store import runs
 from abgate.store.database import storable
 from abgate.store.results import CASES_AT_ONCE, recount, results_of_cases, write_results
@@ -35,23 +35,23 @@ class Execution:
     """`promotes` names the test to consider for a promotion. `earlier` is a run whose answers are reused."""
 
     def __init__(
-        self, control: Control, job: Job, run_id: int, promotes: str | None, earlier: int | None = None
+        self, runtime: Runtime, job: Job, run_id: int, promotes: str | None, earlier: int | None = None
     ) -> None:
         self.job, self.run_id = job, run_id
         self.done, self.total = 0, job.count * len(job.targets)
-        self._control, self._promotes, self._earlier = control, promotes, earlier
+        self._runtime, self._promotes, self._earlier = runtime, promotes, earlier
         self._names = [target.name for target in job.targets]
         self._counts = [VariantCounts(name) for name in self._names]
-        self._runner = Runner(job, control.models.ask, may_ask=earlier in (None, run_id))
+        self._runner = Runner(job, runtime.models.ask, may_ask=earlier in (None, run_id))
         self._decision: Decision | None = None
         self._unsaved: list[tuple[int, Result]] = []
         self._enough_to_save = asyncio.Event()
-        self._task = control.spawn(self._carry_out())
+        self._task = runtime.tasks.spawn(self._carry_out())
 
     async def ended(self) -> Run:
         """A caller who stops waiting does not stop the run."""
         await asyncio.wait([self._task])
-        return await runs.read_run(self._control.database, self.run_id)
+        return await runs.read_run(self._runtime.database, self.run_id)
 
     def interrupt(self) -> None:
         self._task.cancel()
@@ -106,7 +106,7 @@ class Execution:
 
     async def _stored(self, tasks: list[Task]) -> dict[tuple[str, str | None], Result]:
         ids = list({task.case_id for task in tasks})
-        results = await _patiently(lambda: results_of_cases(self._control.database, self._earlier or 0, ids))
+        results = await _patiently(lambda: results_of_cases(self._runtime.database, self._earlier or 0, ids))
         return {(result.case_id, result.variant): result for result in results}
 
     async def _work(self, task: Task) -> None:
@@ -124,28 +124,28 @@ class Execution:
 
     async def _save(self) -> bool:
         saving = self._unsaved.copy()
-        async with self._control.database.write() as transaction:
+        async with self._runtime.database.write() as transaction:
             await write_results(transaction, self.run_id, self.job.name, saving)
             goes_on = await runs.save_progress(
-                transaction, self.run_id, self._control.writer.process, self._counts
+                transaction, self.run_id, self._runtime.writer.process, self._counts
             )
         del self._unsaved[: len(saving)]
         return goes_on
 
     async def _finish(self) -> None:
         await _patiently(self._save_outcomes)
-        if self._promotes and self._control.config.experiments.auto_promotion:
+        if self._promotes and self._runtime.config.experiments.auto_promotion:
             test = self._promotes
-            self._decision = await _patiently(lambda: promote_if_due(self._control, test))
+            self._decision = await _patiently(lambda: promote_if_due(self._runtime, test))
 
     async def _save_outcomes(self) -> None:
-        database = self._control.database
+        database = self._runtime.database
         self._counts, outcomes = await recount(database, self.run_id, self._names)
         if outcomes.cases != self.job.count:
             raise InputError("the dataset changed while it was being run")
         async with database.write() as transaction:
             if not await runs.save_progress(
-                transaction, self.run_id, self._control.writer.process, self._counts
+                transaction, self.run_id, self._runtime.writer.process, self._counts
             ):
                 raise _Cancelled
             before = await runs.read_outcomes(transaction, self.run_id)
@@ -154,10 +154,10 @@ class Execution:
 
     async def _end(self, status: Status, error: str | None) -> None:
         await self._save()
-        async with self._control.database.write() as transaction:
+        async with self._runtime.database.write() as transaction:
             if self._decision:
                 await runs.save_promotion(transaction, self.run_id, self._decision)
-            await runs.stop_run(transaction, self.run_id, status, error, self._control.writer.process)
+            await runs.stop_run(transaction, self.run_id, status, error, self._runtime.writer.process)
 
 
 async def _patiently(attempt: Callable[[], Awaitable[T]]) -> T:

@@ -6,45 +6,53 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from abgate.catalog.plan import Plan
-from abgate.catalog.prompts import Wording
+from abgate.catalog.prompts import ResolvedPrompt
+from abgate.catalog.resolved import Catalog
 from abgate.config.outside import read_prompt
 from abgate.config.settings import Eval, Variant
 from abgate.errors import InputError, NotFoundError, suggest
 from abgate.evals.job import Job, Target, make_job
+from abgate.fingerprint import fingerprint
 from abgate.store.runs import RunRequest
 
+_REVISIONS: dict[object, str] = {}
 
-async def plan_job(plan: Plan, request: RunRequest, targets: Sequence[Target] | None = None) -> Job:
+
+async def plan_job(catalog: Catalog, request: RunRequest, targets: Sequence[Target] | None = None) -> Job:
     """Raises InputError for whatever would stop the run. `targets` are an earlier run's, to score again."""
-    name, spec = _eval(plan, request)
-    config, judge = plan.config, plan.config.experiments.judge
+    name, spec = _eval(catalog, request)
+    config, judge = catalog.config, catalog.config.experiments.judge
     return await asyncio.to_thread(
         make_job,
         name,
         spec,
-        targets or _targets(plan, request, spec),
+        targets or _targets(catalog, request, spec),
         folder=config.folder,
         judge=judge,
-        judge_behind=judge and plan.models_behind(judge.model),
+        judge_behind=judge and catalog.models_behind(judge.model),
     )
 
 
-async def eval_revision(plan: Plan, eval_name: str, experiment: str) -> str | None:
-    """The revision that a run would have now, or None if none could start. A plan remembers it."""
-    dataset = plan.config.experiments.evals[eval_name].dataset
+async def eval_revision(catalog: Catalog, eval_name: str, experiment: str) -> str | None:
+    """The revision that a run would have now, or None if none could start."""
+    dataset = catalog.config.experiments.evals[eval_name].dataset
     try:
         saved = Path(dataset).stat() if dataset else None
-        key = (eval_name, experiment, saved and (saved.st_mtime_ns, saved.st_size))
-        if key not in plan.eval_revisions:
-            plan.eval_revisions[key] = (await plan_job(plan, RunRequest(eval_name, experiment))).revision
+        key = (
+            fingerprint(catalog.config.settings, catalog.prompts.overrides),
+            eval_name,
+            experiment,
+            saved and (saved.st_mtime_ns, saved.st_size),
+        )
+        if key not in _REVISIONS:
+            _REVISIONS[key] = (await plan_job(catalog, RunRequest(eval_name, experiment))).revision
     except (InputError, OSError):
         return None
-    return plan.eval_revisions[key]
+    return _REVISIONS[key]
 
 
-def _eval(plan: Plan, request: RunRequest) -> tuple[str, Eval]:
-    evals, name = plan.config.experiments.evals, request.eval
+def _eval(catalog: Catalog, request: RunRequest) -> tuple[str, Eval]:
+    evals, name = catalog.config.experiments.evals, request.eval
     if name is None and request.dataset:
         name, spec = Path(request.dataset).stem, Eval()
     elif name is None and len(evals) == 1:
@@ -66,18 +74,18 @@ def _eval(plan: Plan, request: RunRequest) -> tuple[str, Eval]:
     return name, spec
 
 
-def _targets(plan: Plan, request: RunRequest, spec: Eval) -> list[Target]:
+def _targets(catalog: Catalog, request: RunRequest, spec: Eval) -> list[Target]:
     if request.prompt_file:
         file = Path(request.prompt_file)
-        own: Wording | None = Wording(file.name, read_prompt(file), {})
+        own: ResolvedPrompt | None = ResolvedPrompt(file.name, read_prompt(file), {})
     else:
-        own = plan.prompts.resolve(spec.prompt) if spec.prompt else None
+        own = catalog.prompts.resolve(spec.prompt) if spec.prompt else None
 
-    def target(name: str | None, variant: Variant, prompt: Wording | None) -> Target:
+    def target(name: str | None, variant: Variant, prompt: ResolvedPrompt | None) -> Target:
         return Target(
             variant=name,
             model=variant.model,
-            models_behind=plan.models_behind(variant.model),
+            models_behind=catalog.models_behind(variant.model),
             prompt=prompt.template if prompt else None,
             prompt_variables=prompt.defaults if prompt else {},
             prompt_version=prompt.reference if prompt else None,
@@ -88,19 +96,19 @@ def _targets(plan: Plan, request: RunRequest, spec: Eval) -> list[Target]:
     if request.experiment and request.model:
         raise InputError("name either an experiment or a model, not both")
     if request.experiment:
-        variants = plan.test(request.experiment).variants
+        variants = catalog.test(request.experiment).variants
         if request.prompt_file and all(each.prompt for each in variants):
             raise InputError("each variant has a prompt of its own, so the prompt file would not be used")
         return [target(each.name, each.spec, each.prompt or own) for each in variants]
-    model = _plain_alias(plan, request.model or spec.model)
-    return [target(None, Variant(model=model), own or plan.prompt_of.get(model))]
+    model = _plain_alias(catalog, request.model or spec.model)
+    return [target(None, Variant(model=model), own or catalog.prompt_of.get(model))]
 
 
-def _plain_alias(plan: Plan, name: str | None) -> str:
-    config = plan.config
+def _plain_alias(catalog: Catalog, name: str | None) -> str:
+    config = catalog.config
     if name is None:
         raise InputError("name the model or the experiment to run on, since the eval names no model")
-    if test := plan.test_of.get(name):
+    if test := catalog.test_of.get(name):
         raise InputError(f"{name!r} is split by the A/B test {test.name!r}; give that as the experiment")
     if not config.host_calls_models and not config.routes.chain(name, ""):
         raise InputError(f"the config has no alias {name!r}; {suggest(name, config.routes.by_alias)}")

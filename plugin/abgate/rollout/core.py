@@ -2,23 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from time import monotonic
-from typing import Any
 
-from abgate.catalog.plan import Plan
+from abgate.catalog.resolved import Catalog
 from abgate.config.load import Config
 from abgate.errors import InputError, StoreError
-from abgate.models.calls import CallModel
-from abgate.models.client import ModelClient
 from abgate.rollout.change import Change
+from abgate.rollout.load import load_again
 from abgate.store import processes
 from abgate.store.database import Database, Reader
-from abgate.store.feedback import Inbox
-from abgate.store.schema import open_database
 from abgate.store.state import Event, State, read_generation, read_state, write_state
 from abgate.store.writer import Writer
+from abgate.tasks import Tasks
 from abgate.traffic.snapshot import Snapshot
 
 _POLL_SECONDS = 0.2
@@ -27,80 +24,43 @@ _WAIT_FOR_LIVE, _WAIT_FOR_SILENT = 5.0, 0.5
 log = logging.getLogger("abgate.control")
 
 
-class Control:
-    """Use it as an async context manager. The command line opens one that serves no traffic.
-
-    `reloads` says how many reloads `config` has seen, where it was not read just now.
-    """
+class Rollout:
+    """`reloads` says how many reloads `catalog` has seen, where it was not loaded just now."""
 
     database: Database
     writer: Writer
-    inbox: Inbox
 
-    def __init__(
-        self,
-        config: Config,
-        *,
-        serving: bool = False,
-        call_model: CallModel | None = None,
-        identity: str | None = None,
-        reloads: int | None = None,
-    ) -> None:
-        self.snapshot = Snapshot(Plan(config, {}), State())
-        self.models = ModelClient(config, call_model, identity=identity)
+    def __init__(self, catalog: Catalog, *, serving: bool, reloads: int | None = None) -> None:
+        self.snapshot = Snapshot(catalog, State())
         self.on_snapshot: list[Callable[[Snapshot], None]] = []
         self.on_event: list[Callable[[Event], None]] = []  # only those that this process causes
         self.reloads = reloads
-        self._serving = serving
+        self.serving = serving
         self._generation = -1
         self._catching_up = asyncio.Lock()
-        self._tasks: set[asyncio.Task[Any]] = set()
-        self._stack = AsyncExitStack()
 
     @property
-    def plan(self) -> Plan:
-        return self.snapshot.plan
+    def catalog(self) -> Catalog:
+        return self.snapshot.catalog
 
     @property
     def config(self) -> Config:
-        return self.snapshot.plan.config
+        return self.snapshot.catalog.config
 
-    async def __aenter__(self) -> "Control":
-        async with AsyncExitStack() as stack:
-            experiments = self.config.experiments
-            self.database = await stack.enter_async_context(open_database(experiments.store))
-            await stack.enter_async_context(self.models)
-            self.writer = Writer(self.database, experiments.queue_size)
-            self.inbox = Inbox(self.database)
-            await self._catch_up(self.database)
-            writing = asyncio.create_task(self.writer.run())
-            stack.push_async_callback(self.writer.part)
-            stack.push_async_callback(_stop, {writing})
-            stack.push_async_callback(_stop, self._tasks)
-            if self._serving:
-                async with self._committing("config") as change:  # no wait for a predecessor that was killed
-                    if elders := await processes.serving(change.transaction, self.writer.process):
-                        await change.replan(self.config)
-                    else:
-                        await change.adopt(self.config)
-                    # From now on, others wait for this process to take up their changes.
-                    await processes.beat(change.transaction, self.writer.process, self._generation)
-                self.spawn(self._follow())
-                self.spawn(self._adopt_after(elders))
+    async def open(self, database: Database, writer: Writer) -> None:
+        self.database, self.writer = database, writer
+        await self._catch_up(database)
+
+    async def start_serving(self, tasks: Tasks) -> None:
+        async with self._committing("config") as change:  # no wait for a predecessor that was killed
+            if running_peers := await processes.serving(change.transaction, self.writer.process):
+                await change.use(self.catalog)
             else:
-                await self.writer.flush(patience=5)  # its first heartbeat
-            self._stack = stack.pop_all()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._stack.aclose()
-
-    def spawn(self, work: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
-        """Run `work` until it ends or this closes."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+                await change.adopt(self.catalog)
+            # From now on, others wait for this process to take up their changes.
+            await processes.beat(change.transaction, self.writer.process, self._generation)
+        tasks.spawn(self._follow())
+        tasks.spawn(self._adopt_after(running_peers))
 
     @asynccontextmanager
     async def change(self, actor: str) -> AsyncIterator[Change]:
@@ -115,7 +75,7 @@ class Control:
         async with self.database.write() as transaction:
             await self._catch_up(transaction)  # under the lock, so that no reload can come between
             generation, state = await read_state(transaction)
-            change = Change(transaction, actor, self.config, state)
+            change = Change(transaction, actor, self.catalog, state)
             yield change
             if change.events:
                 generation += 1
@@ -130,20 +90,20 @@ class Control:
     async def reload(self, actor: str = "admin") -> None:
         """Have every process read its config again. Raises InputError, and changes nothing, if it is bad."""
         reloads = self.reloads
-        config = await asyncio.to_thread(self.config.reread)
+        catalog = await asyncio.to_thread(load_again, self.catalog)
         async with self.change(actor) as change:
             if self.reloads != reloads:  # another reload overtook this one, perhaps with a newer file
-                config = await asyncio.to_thread(self.config.reread)
-            await change.reload(config, "The config was read again.")
+                catalog = await asyncio.to_thread(load_again, self.catalog)
+            await change.reload(catalog, "The config was read again.")
 
-    async def _adopt_after(self, elders: set[str]) -> None:
+    async def _adopt_after(self, running_peers: set[str]) -> None:
         """Those that serve already may have the newer config, so what rests on it stays until they go."""
-        while elders and self.snapshot.leaves_something_out:
+        while running_peers and self.snapshot.leaves_something_out:
             await asyncio.sleep(processes.HEARTBEAT_SECONDS)
             with suppress(StoreError):
-                if not elders & await processes.serving(self.database, self.writer.process):
+                if not running_peers & await processes.serving(self.database, self.writer.process):
                     async with self.change("config") as change:
-                        await change.adopt(self.config)
+                        await change.adopt(self.catalog)
 
     async def _follow(self) -> None:
         while True:
@@ -162,26 +122,20 @@ class Control:
         async with self._catching_up:
             known = self._generation
             generation, state = await read_state(reader)
-            config = self.config
-            if self._serving and self.reloads not in (None, state.reloads):
+            catalog = self.catalog
+            if self.serving and self.reloads not in (None, state.reloads):
                 try:
-                    config = await asyncio.to_thread(config.reread)
+                    catalog = await asyncio.to_thread(load_again, catalog)
                 except InputError as error:
                     log.error("Another process reloaded, but this one keeps its config: %s", error)
             if self._generation == known:  # or a change of its own came between
-                self._install(generation, Snapshot(Plan(config, state.overrides), state))
+                self._install(generation, Snapshot(catalog.with_overrides(state.overrides), state))
 
     def _install(self, generation: int, snapshot: Snapshot) -> None:
         self._generation, self.snapshot, self.reloads = generation, snapshot, snapshot.state.reloads
-        self.models.config = self.config
-        experiments = self.config.experiments
-        self.writer.limit = experiments.queue_size
-        self.writer.metrics = {test.metric for test in experiments.ab_tests.values()}
-        self.writer.test_of = {alias: test.name for alias, test in self.plan.test_of.items()}
-        self.writer.guarded = {test.revision for test in self.plan.tests.values() if test.spec.guardrails}
         for listener in self.on_snapshot:
             listener(snapshot)
-        if self._serving:
+        if self.serving:
             self.writer.generation = generation
             self.writer.wake()
 
@@ -192,10 +146,3 @@ class Control:
             if monotonic() - started > (_WAIT_FOR_LIVE if any(alive) else _WAIT_FOR_SILENT):
                 return
             await asyncio.sleep(0.01)
-
-
-async def _stop(tasks: "set[asyncio.Task[Any]]") -> None:
-    stopping = list(tasks)
-    for task in stopping:
-        task.cancel()
-    await asyncio.gather(*stopping, return_exceptions=True)

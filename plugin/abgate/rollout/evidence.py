@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from abgate.catalog.plan import PlannedTest
+from abgate.catalog.resolved import ResolvedTest
 from abgate.config.load import Config
 from abgate.decide.distributions import DEFAULT_CONFIDENCE
 from abgate.decide.live import Arm, LiveVerdict, live_verdict
@@ -41,11 +41,13 @@ class LiveEvidence:
         return live_verdict(self.arms(UNANSWERED), self.confidence)
 
 
-async def live_evidence(reader: Reader, snapshot: Snapshot, test: PlannedTest) -> LiveEvidence:
+async def live_evidence(reader: Reader, snapshot: Snapshot, test: ResolvedTest) -> LiveEvidence:
     """Of the test's current revision."""
     paused = [variant for experiment, variant in snapshot.pauses if experiment == test.name]
     ledger = await read_ledger(reader, test.revision)
-    return LiveEvidence(define(snapshot.plan, test), ledger, paused, confidence_of(snapshot.plan.config))
+    return LiveEvidence(
+        define(snapshot.catalog, test), ledger, paused, confidence_of(snapshot.catalog.config)
+    )
 
 
 def confidence_of(config: Config) -> float:

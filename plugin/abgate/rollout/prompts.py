@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from abgate.catalog.plan import Plan
+from abgate.catalog.resolved import Catalog
 
 
 class VersionView(Struct, frozen=True):
@@ -22,33 +22,33 @@ class PromptView(Struct, frozen=True):
     used_by: list[str]
 
 
-def prompt_views(plan: Plan) -> list[PromptView]:
+def prompt_views(catalog: Catalog) -> list[PromptView]:
     return [
         PromptView(
             name=name,
             versions={
-                version: VersionView(text.system, text.variables, users_of(plan, f"{name}/{version}"))
+                version: VersionView(text.system, text.variables, users_of(catalog, f"{name}/{version}"))
                 for version, text in prompt.versions.items()
             },
             active=prompt.active,
-            override=plan.prompts.overrides.get(name),
-            effective=plan.prompts.effective(name),
-            used_by=users_of(plan, name),
+            override=catalog.prompts.overrides.get(name),
+            effective=catalog.prompts.effective(name),
+            used_by=users_of(catalog, name),
         )
-        for name, prompt in plan.prompts.declared.items()
+        for name, prompt in catalog.prompts.declared.items()
     ]
 
 
-def users_of(plan: Plan, reference: str) -> list[str]:
+def users_of(catalog: Catalog, reference: str) -> list[str]:
     """The aliases, variants and evals that hold exactly this reference."""
-    ai, experiments = plan.config.settings.ai, plan.config.experiments
+    ai, experiments = catalog.config.settings.ai, catalog.config.experiments
     return [
         *(f"alias {name}" for name, alias in ai.models.items() if alias.prompt == reference),
         *(
             f"variant {name}/{variant.name}"
             for name, test in experiments.ab_tests.items()
             for variant in test.variants
-            if plan.reference_of(variant) == reference
+            if catalog.reference_of(variant) == reference
         ),
         *(f"eval {name}" for name, spec in experiments.evals.items() if spec.prompt == reference),
     ]

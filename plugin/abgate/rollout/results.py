@@ -6,8 +6,8 @@ from abgate.decide.live import ShadowVerdict, Standing, difference, shadow_verdi
 from abgate.errors import NotFoundError
 from abgate.evidence.moments import Moments
 from abgate.evidence.tally import DRAWN, Counts, Histogram, Tally, percentile, score_measure
-from abgate.rollout.core import Control
 from abgate.rollout.evidence import LiveEvidence, confidence_of, live_evidence
+from abgate.rollout.runtime import Runtime
 from abgate.store.ledger import read_checkpoints, read_ledger
 from abgate.store.revisions import VariantDefinition, read_definitions
 
@@ -94,17 +94,19 @@ class Point(Struct, frozen=True):
     interval: tuple[float, float] | None
 
 
-async def live_results(control: Control, name: str, revision: str | None = None) -> LiveResults:
+async def live_results(runtime: Runtime, name: str, revision: str | None = None) -> LiveResults:
     """Of the current revision, or of an earlier one, even of a test that the config no longer has."""
-    evidence = await _evidence(control, name, revision)
-    definition, verdict, snapshot = evidence.definition, evidence.verdict(), control.snapshot
-    is_current = name in snapshot.plan.tests and snapshot.plan.tests[name].revision == definition.revision
+    evidence = await _evidence(runtime, name, revision)
+    definition, verdict, snapshot = evidence.definition, evidence.verdict(), runtime.snapshot
+    is_current = (
+        name in snapshot.catalog.tests and snapshot.catalog.tests[name].revision == definition.revision
+    )
     promotion = snapshot.promotions.get(name) if is_current else None
     variants = [_variant(evidence, *pair) for pair in zip(definition.variants, verdict.variants, strict=True)]
     return LiveResults(
         name=name,
         revision=definition.revision,
-        aliases=[alias for alias, test in snapshot.plan.test_of.items() if test.name == name],
+        aliases=[alias for alias, test in snapshot.catalog.test_of.items() if test.name == name],
         assign_by=definition.assign_by,
         metric=definition.metric,
         winner=verdict.winner,
@@ -116,23 +118,23 @@ async def live_results(control: Control, name: str, revision: str | None = None)
     )
 
 
-async def all_live_results(control: Control) -> list[LiveResults]:
-    return [await live_results(control, name) for name in control.plan.tests]
+async def all_live_results(runtime: Runtime) -> list[LiveResults]:
+    return [await live_results(runtime, name) for name in runtime.catalog.tests]
 
 
-async def revisions(control: Control, name: str) -> list[Revision]:
-    stored = await read_definitions(control.database, name)
-    current = control.plan.test(name).revision if name in control.plan.tests or not stored else None
+async def revisions(runtime: Runtime, name: str) -> list[Revision]:
+    stored = await read_definitions(runtime.database, name)
+    current = runtime.catalog.test(name).revision if name in runtime.catalog.tests or not stored else None
     return [Revision(each.revision, at, each.revision == current, each.variants) for at, each in stored]
 
 
-async def history(control: Control, name: str, revision: str | None = None) -> dict[str, list[Point]]:
+async def history(runtime: Runtime, name: str, revision: str | None = None) -> dict[str, list[Point]]:
     """For each variant but the control, how its difference and its interval moved as the evidence grew."""
-    evidence = await _evidence(control, name, revision)
+    evidence = await _evidence(runtime, name, revision)
     first, *others = variants = evidence.definition.variants
     arms = sum(variant.weight > 0 for variant in variants)
     points: dict[str, list[Point]] = {variant.name: [] for variant in others if variant.weight}
-    for at, sums in await read_checkpoints(control.database, evidence.definition.revision, evidence.measure):
+    for at, sums in await read_checkpoints(runtime.database, evidence.definition.revision, evidence.measure):
         for variant in points.keys() & sums.keys():
             found = difference(sums.get(first.name, Moments()), sums[variant], arms, evidence.confidence)
             if found.difference is not None:
@@ -141,14 +143,14 @@ async def history(control: Control, name: str, revision: str | None = None) -> d
     return points
 
 
-async def _evidence(control: Control, name: str, revision: str | None) -> LiveEvidence:
-    test = control.plan.tests.get(name)
+async def _evidence(runtime: Runtime, name: str, revision: str | None) -> LiveEvidence:
+    test = runtime.catalog.tests.get(name)
     if revision is None or (test and test.revision == revision):
-        return await live_evidence(control.database, control.snapshot, control.plan.test(name))
-    for _, definition in await read_definitions(control.database, name):
+        return await live_evidence(runtime.database, runtime.snapshot, runtime.catalog.test(name))
+    for _, definition in await read_definitions(runtime.database, name):
         if definition.revision == revision:
-            ledger = await read_ledger(control.database, revision)
-            return LiveEvidence(definition, ledger, (), confidence_of(control.config))
+            ledger = await read_ledger(runtime.database, revision)
+            return LiveEvidence(definition, ledger, (), confidence_of(runtime.config))
     raise NotFoundError(f"the test {name!r} has no revision {revision!r}")
 
 

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 
 from abgate.decide.guardrails import Breach, breaches
 from abgate.errors import StoreError
-from abgate.rollout.core import Control
 from abgate.rollout.evidence import live_evidence
 from abgate.rollout.promotion import promote_if_due
+from abgate.rollout.runtime import Runtime
 from abgate.store.database import Reader
 from abgate.store.retention import prune
 from abgate.traffic.snapshot import Snapshot
@@ -19,11 +19,11 @@ _PRUNE_SECONDS = 10.0
 log = logging.getLogger("abgate.control")
 
 
-def start_watching(control: Control) -> None:
-    control.spawn(_every(_LOOK_SECONDS, lambda: _guard(control)))
-    control.spawn(_every(_LOOK_SECONDS, lambda: _promote(control)))
-    control.spawn(
-        _every(_PRUNE_SECONDS, lambda: prune(control.database, control.config.experiments.retention_days))
+def start_watching(runtime: Runtime) -> None:
+    runtime.tasks.spawn(_every(_LOOK_SECONDS, lambda: _guard(runtime)))
+    runtime.tasks.spawn(_every(_LOOK_SECONDS, lambda: _promote(runtime)))
+    runtime.tasks.spawn(
+        _every(_PRUNE_SECONDS, lambda: prune(runtime.database, runtime.config.experiments.retention_days))
     )
 
 
@@ -38,16 +38,18 @@ async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         await asyncio.sleep(seconds)
 
 
-async def _guard(control: Control) -> None:
-    for name in control.plan.tests:
-        if await _breaches(control.database, control.snapshot, name):
-            async with control.change("guardrail") as change:  # look again: the state may have moved on
+async def _guard(runtime: Runtime) -> None:
+    for name in runtime.catalog.tests:
+        if await _breaches(runtime.database, runtime.snapshot, name):
+            async with runtime.rollout.change(
+                "guardrail"
+            ) as change:  # look again: the state may have moved on
                 for breach in await _breaches(change.transaction, change.snapshot, name):
                     change.pause(name, breach.variant, breach.reason)
 
 
 async def _breaches(reader: Reader, snapshot: Snapshot, name: str) -> list[Breach]:
-    test = snapshot.plan.tests.get(name)
+    test = snapshot.catalog.tests.get(name)
     if test is None or test.spec.guardrails is None:
         return []
     evidence = await live_evidence(reader, snapshot, test)
@@ -55,12 +57,12 @@ async def _breaches(reader: Reader, snapshot: Snapshot, name: str) -> list[Breac
     return breaches(evidence.arms(), list(evidence.ledger.recent.values()), test.spec.guardrails, resumed)
 
 
-async def _promote(control: Control) -> None:
-    settings = control.config.experiments.auto_promotion
+async def _promote(runtime: Runtime) -> None:
+    settings = runtime.config.experiments.auto_promotion
     if settings is None or settings.evidence == "evals":
         return
-    for name, test in control.plan.tests.items():
-        if name not in control.snapshot.promotions:
-            evidence = await live_evidence(control.database, control.snapshot, test)
+    for name, test in runtime.catalog.tests.items():
+        if name not in runtime.snapshot.promotions:
+            evidence = await live_evidence(runtime.database, runtime.snapshot, test)
             if evidence.verdict().winner:
-                await promote_if_due(control, name)
+                await promote_if_due(runtime, name)

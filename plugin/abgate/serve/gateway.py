@@ -9,11 +9,12 @@ from prometheus_client import CollectorRegistry
 
 from abgate.admin.app import metrics_answer
 from abgate.admin.auth import configured_token, matches
-from abgate.config.load import Config
+from abgate.catalog.resolved import Catalog
 from abgate.config.routing import build_access
 from abgate.errors import InputError, StoreError
 from abgate.plugin import Plugin
-from abgate.rollout.core import Control
+from abgate.rollout.load import load_again
+from abgate.rollout.runtime import Runtime
 from abgate_hooks import Pipeline, Rejection
 from abgate_hooks.dialects import CHAT
 from abgate_hooks.headers import presented_key
@@ -29,15 +30,16 @@ class Gateway:
 
     def __init__(
         self,
-        config: Config,
+        catalog: Catalog,
         *,
         identity: str | None = None,
         reloads: int | None = None,
         exposed: CollectorRegistry | None = None,
     ) -> None:
         self.app = web.Application(client_max_size=MAX_BODY)
-        self.config = config
-        self.on_config: Callable[[Config, int | None], None] = lambda config, reloads: None
+        self.catalog = catalog
+        self.config = config = catalog.config
+        self.on_catalog: Callable[[Catalog, int | None], None] = lambda catalog, reloads: None
         self.plugin: Plugin | None = None
         self.pipeline = Pipeline(caller_timeout=config.settings.gateway.caller_timeout)
         self._client = ProviderClient(identity)
@@ -46,9 +48,11 @@ class Gateway:
         registry = CollectorRegistry()
         self._exposed = registry if exposed is None else exposed
         if config.settings.ai.experiments is not None:
-            control = Control(config, serving=True, identity=self._client.identity, reloads=reloads)
-            control.on_snapshot.append(lambda snapshot: self._take(snapshot.plan.config, control.reloads))
-            self.plugin = Plugin(self.app, control, self.pipeline, registry, self._exposed)
+            runtime = Runtime(catalog, serving=True, identity=self._client.identity, reloads=reloads)
+            runtime.rollout.on_snapshot.append(
+                lambda snapshot: self._take(snapshot.catalog, runtime.rollout.reloads)
+            )
+            self.plugin = Plugin(self.app, runtime, self.pipeline, registry, self._exposed)
         self.app.router.add_get("/healthz", self._health)
         self.app.router.add_get("/metrics", self._metrics)
         self._proxy.add_routes(self.app.router)
@@ -67,17 +71,18 @@ class Gateway:
         """What SIGHUP does."""
         try:
             if self.plugin:
-                await self.plugin.control.reload("signal")
+                await self.plugin.runtime.rollout.reload("signal")
             else:
-                self._take(await asyncio.to_thread(self.config.reread), None)
+                self._take(await asyncio.to_thread(load_again, self.catalog), None)
         except (InputError, StoreError) as error:
             log.error("The old config keeps running: %s", error)
 
-    def _take(self, config: Config, reloads: int | None) -> None:
-        self.config = config
+    def _take(self, catalog: Catalog, reloads: int | None) -> None:
+        self.catalog = catalog
+        self.config = config = catalog.config
         self._proxy.routes, self._proxy.access = config.routes, build_access(config.settings.gateway)
         self.pipeline.limits.caller_timeout = config.settings.gateway.caller_timeout
-        self.on_config(config, reloads)
+        self.on_catalog(catalog, reloads)
 
     async def _connections(self, app: web.Application) -> AsyncIterator[None]:
         async with self._client:

@@ -7,7 +7,7 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from secrets import token_hex
@@ -17,8 +17,9 @@ from time import monotonic, sleep
 from prometheus_client import CollectorRegistry, values
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
-from abgate.config.load import Config
+from abgate.catalog.resolved import Catalog
 from abgate.errors import InputError, StoreError
+from abgate.rollout.load import load_again, with_settings
 from abgate.serve.gateway import Gateway
 from abgate.serve.worker import serve
 
@@ -39,8 +40,8 @@ class _Worker:
 
 
 class Supervisor:
-    def __init__(self, config: Config, listener: socket.socket, count: int) -> None:
-        self._config = config
+    def __init__(self, catalog: Catalog, listener: socket.socket, count: int) -> None:
+        self._catalog = catalog
         self._reloads: int | None = None
         self._listener = listener
         self._count = count
@@ -54,7 +55,7 @@ class Supervisor:
     def run(self, on_ready: Callable[[], None]) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
-        grace = self._config.settings.gateway.shutdown_grace
+        grace = self._catalog.config.settings.gateway.shutdown_grace
         with TemporaryDirectory(prefix="abgate-metrics-") as folder:
             _share_metrics(folder)
             try:
@@ -84,13 +85,13 @@ class Supervisor:
     def _reload(self) -> None:
         """With a store, one worker's reload reaches the others through it. Without, each must be told."""
         told = [worker for worker in self._workers if worker.ready]
-        has_store = self._config.settings.ai.experiments is not None
+        has_store = self._catalog.config.settings.ai.experiments is not None
         if len(told) < (1 if has_store else self._count):
             return
         self._reload_due = False
         if not has_store:
             try:
-                self._config = self._config.reread()
+                self._catalog = load_again(self._catalog)
             except InputError as error:
                 log.error("The old config keeps running: %s", error)
                 return
@@ -113,7 +114,8 @@ class Supervisor:
             if message is None:
                 worker.ready = True
             elif message[1] >= (self._reloads or 0):  # a replacement must start from the newest config
-                self._config, self._reloads = replace(self._config, settings=message[0]), message[1]
+                with suppress(InputError):  # a scorer's file broke since; the replacement then reloads
+                    self._catalog, self._reloads = with_settings(self._catalog, message[0]), message[1]
         return None
 
     def _bury(self, worker: _Worker, cause: str) -> str:
@@ -137,24 +139,24 @@ class Supervisor:
         for inherited in (self._alive, parents_end, *(worker.pipe for worker in self._workers)):
             inherited.close()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        known = None if self._reloads is None else self._config
+        known = None if self._reloads is None else self._catalog.declared
 
         def tell(message: object) -> None:
             with suppress(OSError):
                 pipe.send(message)
 
-        def report(config: Config, reloads: int | None) -> None:
+        def report(catalog: Catalog, reloads: int | None) -> None:
             """A worker that could not read the newest config must not pass off its old one as that."""
             nonlocal known
-            if config is not known and reloads is not None:
-                known = config
-                tell((config.settings, reloads))
+            if catalog.declared is not known and reloads is not None:
+                known = catalog.declared
+                tell((known.settings, reloads))
 
         totals = CollectorRegistry()
         MultiProcessCollector(totals)  # type: ignore[no-untyped-call]
         try:
-            gateway = Gateway(self._config, identity=self._identity, reloads=self._reloads, exposed=totals)
-            gateway.on_config = report
+            gateway = Gateway(self._catalog, identity=self._identity, reloads=self._reloads, exposed=totals)
+            gateway.on_catalog = report
             serve(gateway, self._listener, lambda: tell(None), self._lifeline.fileno())
         except (InputError, StoreError) as error:
             tell(str(error))

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 
-from abgate.catalog.plan import Plan, PlannedTest
+from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.errors import InputError
 from abgate.store.writer import Writer
 from abgate.traffic.metrics import Metrics
@@ -31,14 +31,14 @@ class Hooks:
         self._salt = salt
 
     def pre_route(self, exchange: Exchange) -> None:
-        plan, document = self.snapshot.plan, exchange.document
+        catalog, document = self.snapshot.catalog, exchange.document
         try:
-            reference, variables = _take_prompt_fields(exchange, plan)
-            test, prompt = plan.test_of.get(exchange.model), plan.prompt_of.get(exchange.model)
+            reference, variables = _take_prompt_fields(exchange, catalog)
+            test, prompt = catalog.test_of.get(exchange.model), catalog.prompt_of.get(exchange.model)
             if reference is not None:
                 if test or prompt:
                     raise InputError(f"{exchange.model!r} has a prompt or a test already; leave out 'prompt'")
-                prompt = plan.prompts.resolve(reference)
+                prompt = catalog.prompts.resolve(reference)
             if test:
                 self._assign(exchange, test, variables)
             elif prompt:
@@ -72,7 +72,7 @@ class Hooks:
                 self._sampler.follow_up(exchange, ticket)
         self._metrics.observe(rows)
 
-    def _assign(self, exchange: Exchange, test: PlannedTest, variables: Mapping[str, str] | None) -> None:
+    def _assign(self, exchange: Exchange, test: ResolvedTest, variables: Mapping[str, str] | None) -> None:
         key, keyed_by, is_keyed = unit_key(exchange, test.spec.assign_by)
         drawn = test.split.pick(key)
         variant, role = self.snapshot.serves(test, drawn, "assigned" if is_keyed else "unkeyed")
@@ -87,7 +87,7 @@ class Hooks:
         ticket.dress(exchange.document, exchange)
 
 
-def _take_prompt_fields(exchange: Exchange, plan: Plan) -> tuple[str | None, Mapping[str, str] | None]:
+def _take_prompt_fields(exchange: Exchange, catalog: Catalog) -> tuple[str | None, Mapping[str, str] | None]:
     """Remove the two fields that are abgate's own. A `prompt` that is not a string is the provider's."""
     document, reference = exchange.document, None
     if "prompt" in document.fields and rawjson.opens_with(document.fields["prompt"], b'"'):
@@ -95,7 +95,7 @@ def _take_prompt_fields(exchange: Exchange, plan: Plan) -> tuple[str | None, Map
         document.set("prompt", None)
     if "prompt_variables" not in document.fields:
         return reference, None
-    routes = plan.config.routes
+    routes = catalog.config.routes
     if reference is None and routes.gateway and exchange.model not in routes.listed:
         return None, None  # the gateway behind has a field of that name too
     given = document.get("prompt_variables")

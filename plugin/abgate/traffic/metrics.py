@@ -60,7 +60,7 @@ class Metrics:
 
     def show(self, snapshot: Snapshot) -> None:
         """Make every series present before its first request."""
-        for test in snapshot.plan.tests.values():
+        for test in snapshot.catalog.tests.values():
             self.skipped.labels(test.name)
             for variant in test.variants:
                 if (test.name, variant.name) not in self._meters:

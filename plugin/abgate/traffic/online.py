@@ -27,7 +27,7 @@ class Conversation(NamedTuple):
 async def score_answer(
     ticket: Ticket, names: Iterable[str], asked: Conversation, text: str, ask: Ask
 ) -> Scores:
-    planned = ticket.snapshot.plan.online_scores[ticket.test.name]
+    planned = ticket.snapshot.catalog.online_scores[ticket.test.name]
     scores: dict[str, Score | None] = {}
     for name in names:
         try:

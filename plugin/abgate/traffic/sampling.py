@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from time import monotonic, time
 
-from abgate.catalog.plan import PlannedVariant
+from abgate.catalog.resolved import ResolvedVariant
 from abgate.errors import InputError
 from abgate.evidence.records import Capture, OnlineScore
 from abgate.models.calls import ModelError
@@ -33,7 +33,7 @@ class Sample:
 
     document: Document
     scores: list[str]
-    shadows: list[PlannedVariant]
+    shadows: list[ResolvedVariant]
     captured: bool
 
 
@@ -145,7 +145,7 @@ class Sampler:
         return text
 
     def _record_scores(self, exchange: Exchange, ticket: Ticket, scores: Scores, controls: Scores) -> None:
-        test, plan = ticket.test, ticket.snapshot.plan
+        test, catalog = ticket.test, ticket.snapshot.catalog
         for name, score in scores.items():
             control = controls.get(name)
             self._writer.put(
@@ -158,7 +158,7 @@ class Sampler:
                     role=ticket.role,
                     unit=ticket.unit,
                     score=name,
-                    score_revision=plan.online_scores[test.name][name].revision,
+                    score_revision=catalog.online_scores[test.name][name].revision,
                     passed=score.passed if score else None,
                     control_passed=control.passed if control else None,
                     value=score.value if score else None,

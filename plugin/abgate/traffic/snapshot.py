@@ -1,6 +1,6 @@
 """All that the request path reads. It is never changed, only replaced."""
 
-from abgate.catalog.plan import Plan, PlannedTest, PlannedVariant
+from abgate.catalog.resolved import Catalog, ResolvedTest, ResolvedVariant
 from abgate.evidence.records import Role
 from abgate.fingerprint import fingerprint
 from abgate.store.state import Ruling, State
@@ -9,8 +9,8 @@ from abgate.store.state import Ruling, State
 class Snapshot:
     """A promotion or a pause that was made under another config is left out."""
 
-    def __init__(self, plan: Plan, state: State) -> None:
-        self.plan = plan
+    def __init__(self, catalog: Catalog, state: State) -> None:
+        self.catalog = catalog
         self.state = state
         self.promotions = {
             ruling.experiment: ruling for ruling in state.promotions if self._holds(ruling, promotion=True)
@@ -22,22 +22,25 @@ class Snapshot:
         }
         self._instead = {
             (test.name, drawn.name): instead
-            for test in plan.tests.values()
+            for test in catalog.tests.values()
             for drawn in test.variants
             if (instead := self._ruled(test, drawn))
         }
 
     @property
     def leaves_something_out(self) -> bool:
-        state, held = self.state, len(self.plan.prompts.overrides) + len(self.promotions) + len(self.pauses)
+        state, held = (
+            self.state,
+            len(self.catalog.prompts.overrides) + len(self.promotions) + len(self.pauses),
+        )
         return held < len(state.overrides) + len(state.promotions) + len(state.pauses)
 
-    def serves(self, test: PlannedTest, drawn: PlannedVariant, role: Role) -> tuple[PlannedVariant, Role]:
+    def serves(self, test: ResolvedTest, drawn: ResolvedVariant, role: Role) -> tuple[ResolvedVariant, Role]:
         """Who serves a unit that drew `drawn`, and in which role."""
         variant, ruled = self._instead.get((test.name, drawn.name)) or (drawn, role)
         return variant, (role if role == "unkeyed" and ruled == "diverted" else ruled)  # it was never a unit
 
-    def _ruled(self, test: PlannedTest, drawn: PlannedVariant) -> tuple[PlannedVariant, Role] | None:
+    def _ruled(self, test: ResolvedTest, drawn: ResolvedVariant) -> tuple[ResolvedVariant, Role] | None:
         promotion = self.promotions.get(test.name)
         chosen = test.variant(promotion.variant) if promotion else drawn
         if (test.name, chosen.name) in self.pauses:
@@ -45,18 +48,18 @@ class Snapshot:
         return (chosen, "promoted") if promotion else None
 
     def _holds(self, ruling: Ruling, *, promotion: bool) -> bool:
-        return ruling.basis == basis(self.plan, ruling.experiment, ruling.variant, promotion=promotion)
+        return ruling.basis == basis(self.catalog, ruling.experiment, ruling.variant, promotion=promotion)
 
 
-def basis(plan: Plan, experiment: str, variant: str, *, promotion: bool) -> str:
+def basis(catalog: Catalog, experiment: str, variant: str, *, promotion: bool) -> str:
     """What a ruling rests on: what its variant sends and, for a promotion, all of the test's variants."""
-    test = plan.tests.get(experiment)
+    test = catalog.tests.get(experiment)
     for each in test.variants if test else ():
         if test and each.name == variant and (promotion or each is not test.control):
             return fingerprint(each.sends, _declared(test) if promotion else None)
     return ""
 
 
-def _declared(test: PlannedTest) -> list[dict[str, object]]:
+def _declared(test: ResolvedTest) -> list[dict[str, object]]:
     names = ("name", "model", "prompt", "weight", "params", "replace_system", "shadow")
     return [{name: getattr(variant, name) for name in names} for variant in test.spec.variants]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from time import time
 
-from abgate.catalog.plan import PlannedTest, PlannedVariant
+from abgate.catalog.resolved import ResolvedTest, ResolvedVariant
 from abgate.evidence.records import Assignment, KeyedBy, Role
 from abgate.models.pricing import cost_of
 from abgate.store.database import storable
@@ -15,8 +15,8 @@ from abgate_hooks import Document, Exchange, Usage
 @dataclass(slots=True)
 class Ticket:
     snapshot: Snapshot
-    test: PlannedTest
-    variant: PlannedVariant
+    test: ResolvedTest
+    variant: ResolvedVariant
     role: Role
     drawn: str
     unit: str
@@ -45,7 +45,7 @@ class Ticket:
         usage: Usage,
     ) -> Assignment:
         variant, consumer = self.variant, exchange.consumer
-        price = self.snapshot.plan.pricing.get(provider_model or "")
+        price = self.snapshot.catalog.pricing.get(provider_model or "")
         return Assignment(
             time() - latency,
             exchange.request_id,

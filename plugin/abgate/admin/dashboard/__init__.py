@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from abgate.admin.auth import AdminToken
-from abgate.rollout.core import Control
+from abgate.rollout.runtime import Runtime
 from abgate_hooks.limits import Limits
 
 if TYPE_CHECKING:
     from abgate.admin.dashboard.site import Site
 
 
-def mount_dashboard(router: web.UrlDispatcher, control: Control, token: AdminToken, limits: Limits) -> None:
+def mount_dashboard(router: web.UrlDispatcher, runtime: Runtime, token: AdminToken, limits: Limits) -> None:
     site: Site | None = None
     loading = asyncio.Lock()
 
     def load() -> "Site":
         from abgate.admin.dashboard.site import Site
 
-        return Site(control, token, limits, root=home.canonical)  # by now it has every parent app's prefix
+        return Site(runtime, token, limits, root=home.canonical)  # by now it has every parent app's prefix
 
     async def serve(request: web.Request) -> web.StreamResponse:
         nonlocal site

@@ -9,7 +9,7 @@ from abgate.admin.operation import Name, Operations
 from abgate.decide.verdict import Verdict
 from abgate.errors import NotFoundError
 from abgate.rollout import actions, promotion, results
-from abgate.rollout.core import Control
+from abgate.rollout.runtime import Runtime
 from abgate.store.pages import Paging
 from abgate.store.requests import read_feedback
 
@@ -29,14 +29,14 @@ class Step(Experiment, frozen=True):
 
 
 @pages.add("GET", "")
-async def list_tests(control: Control, given: Paging) -> View:
-    await control.writer.flush()
-    names, start = list(control.plan.tests), given.cursor
+async def list_tests(runtime: Runtime, given: Paging) -> View:
+    await runtime.writer.flush()
+    names, start = list(runtime.catalog.tests), given.cursor
     end = start + _TESTS_A_PAGE
     context = {
-        "tests": [await results.live_results(control, name) for name in names[start:end]],
-        "pauses": control.snapshot.pauses,
-        "promotions": control.snapshot.promotions,
+        "tests": [await results.live_results(runtime, name) for name in names[start:end]],
+        "pauses": runtime.snapshot.pauses,
+        "promotions": runtime.snapshot.promotions,
         "cursor": given.cursor,
         "next_cursor": end if end < len(names) else None,
     }
@@ -44,55 +44,55 @@ async def list_tests(control: Control, given: Paging) -> View:
 
 
 @pages.add("GET", "test")
-async def show_test(control: Control, given: OneTest) -> View:
-    await control.writer.flush()
+async def show_test(runtime: Runtime, given: OneTest) -> View:
+    await runtime.writer.flush()
     name = given.name
-    test = await results.live_results(control, name, given.revision)
-    revisions = await results.revisions(control, name)
-    is_current = name in control.plan.tests and control.plan.tests[name].revision == test.revision
-    history = await results.history(control, name, test.revision)
+    test = await results.live_results(runtime, name, given.revision)
+    revisions = await results.revisions(runtime, name)
+    is_current = name in runtime.catalog.tests and runtime.catalog.tests[name].revision == test.revision
+    history = await results.history(runtime, name, test.revision)
     context = {
         "test": test,
         "is_current": is_current,
         "revisions": revisions,
         "traces": {each.name: _trace(test, each, history.get(each.name, [])) for each in test.variants[1:]},
         "history": history,
-        "offline": await _offline_verdict(control, name) if is_current else None,
-        "decision": await promotion.evaluate(control, name) if is_current and not test.promoted else None,
-        "is_automatic": control.config.experiments.auto_promotion is not None,
-        "pauses": control.snapshot.pauses,
-        "promotions": control.snapshot.promotions,
-        "feedback": await read_feedback(control.database, name, Paging(_FEEDBACK_A_PAGE, given.cursor)),
+        "offline": await _offline_verdict(runtime, name) if is_current else None,
+        "decision": await promotion.evaluate(runtime, name) if is_current and not test.promoted else None,
+        "is_automatic": runtime.config.experiments.auto_promotion is not None,
+        "pauses": runtime.snapshot.pauses,
+        "promotions": runtime.snapshot.promotions,
+        "feedback": await read_feedback(runtime.database, name, Paging(_FEEDBACK_A_PAGE, given.cursor)),
         "given": given,
     }
     return View("test.html", context)
 
 
 @pages.add("GET", "change")
-async def confirm_change(control: Control, given: Step) -> View:
-    control.plan.test(given.experiment).variant(given.variant)
+async def confirm_change(runtime: Runtime, given: Step) -> View:
+    runtime.catalog.test(given.experiment).variant(given.variant)
     context = {
         "step": given,
-        "test": await results.live_results(control, given.experiment),
-        "offline": await _offline_verdict(control, given.experiment),
-        "pause": control.snapshot.pauses.get((given.experiment, given.variant)),
+        "test": await results.live_results(runtime, given.experiment),
+        "offline": await _offline_verdict(runtime, given.experiment),
+        "pause": runtime.snapshot.pauses.get((given.experiment, given.variant)),
     }
     return View("change.html", context)
 
 
 @pages.add("POST", "change")
-async def change(control: Control, given: Step) -> Redirect:
+async def change(runtime: Runtime, given: Step) -> Redirect:
     if given.action == "roll-back":
-        await actions.roll_back(control, given.experiment)
+        await actions.roll_back(runtime, given.experiment)
     else:
         act = {"promote": actions.promote, "pause": actions.pause, "resume": actions.resume}[given.action]
-        await act(control, given.experiment, given.variant)
+        await act(runtime, given.experiment, given.variant)
     return Redirect("test", {"name": given.experiment})
 
 
-async def _offline_verdict(control: Control, name: str) -> Verdict | None:
+async def _offline_verdict(runtime: Runtime, name: str) -> Verdict | None:
     with suppress(NotFoundError):
-        return await promotion.offline_verdict(control, name)
+        return await promotion.offline_verdict(runtime, name)
     return None
 
 

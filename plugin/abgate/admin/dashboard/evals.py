@@ -18,7 +18,7 @@ from abgate.errors import ConflictError, NotFoundError
 from abgate.evals import runs
 from abgate.pacing import paced
 from abgate.reports.report import report_context
-from abgate.rollout.core import Control
+from abgate.rollout.runtime import Runtime
 from abgate.scoring.isolation import in_thread
 from abgate.store.pages import Paging
 from abgate.store.runs import Run, RunRequest, read_run, read_runs
@@ -53,13 +53,13 @@ class Saved(Struct, frozen=True):
 
 
 @pages.add("GET", "evals")
-async def list_runs(control: Control, given: Listing) -> View:
-    page = await read_runs(control.database, Paging(_RUNS_A_PAGE, given.cursor))
+async def list_runs(runtime: Runtime, given: Listing) -> View:
+    page = await read_runs(runtime.database, Paging(_RUNS_A_PAGE, given.cursor))
     finished = {run.id: run for run in page.items if run.status == "finished"}
     if given.baseline:
-        run, _ = await _find(control, given.baseline)
+        run, _ = await _find(runtime, given.baseline)
         finished[run.id] = run
-    plan, experiments = control.plan, control.config.experiments
+    catalog, experiments = runtime.catalog, runtime.config.experiments
     context = {
         "runs": page,
         "choices": {
@@ -69,7 +69,7 @@ async def list_runs(control: Control, given: Listing) -> View:
         },
         "evals": experiments.evals,
         "tests": experiments.ab_tests,
-        "aliases": [name for name in control.config.settings.ai.models if name not in plan.test_of],
+        "aliases": [name for name in runtime.config.settings.ai.models if name not in catalog.test_of],
         "is_automatic": experiments.auto_promotion is not None,
         "given": given,
     }
@@ -77,34 +77,36 @@ async def list_runs(control: Control, given: Listing) -> View:
 
 
 @pages.add("POST", "evals")
-async def start_run(control: Control, given: NewRun) -> Redirect:
+async def start_run(runtime: Runtime, given: NewRun) -> Redirect:
     kind, _, name = given.target.partition(":")
     request = RunRequest(given.eval, **({kind: name} if kind else {}))
-    return Redirect("run", {"id": (await runs.start_run(control, request, may_promote=True)).run_id})
+    return Redirect("run", {"id": (await runs.start_run(runtime, request, may_promote=True)).run_id})
 
 
 @pages.add("GET", "run")
-async def show_run(control: Control, given: OneRun) -> View:
-    return View("run.html", {"run": await read_run(control.database, given.id), "tests": control.plan.tests})
+async def show_run(runtime: Runtime, given: OneRun) -> View:
+    return View(
+        "run.html", {"run": await read_run(runtime.database, given.id), "tests": runtime.catalog.tests}
+    )
 
 
 @pages.add("POST", "cancel")
-async def cancel_run(control: Control, given: OneRun) -> Redirect:
-    await runs.cancel_run(control, given.id)
+async def cancel_run(runtime: Runtime, given: OneRun) -> Redirect:
+    await runs.cancel_run(runtime, given.id)
     return Redirect("run", {"id": given.id})
 
 
 @pages.add("GET", "compare")
-async def compare(control: Control, given: Compared) -> View:
+async def compare(runtime: Runtime, given: Compared) -> View:
     chosen = dict.fromkeys(filter(None, (given.baseline, given.other)))
-    found = [await _find(control, each) for each in chosen]
+    found = [await _find(runtime, each) for each in chosen]
     run_of, sources = {run.id: run for run, _ in found}, []
     for run, place in found:
         if run.status == "running":
             raise ConflictError(f"run {run.id} is still running; its cases can be read when it has ended")
         variant = run.variants[place].name
         label = f"{variant} (run {run.id})"
-        columns, batches = await runs.run_table(control, run.id, place, label if len(run_of) > 1 else variant)
+        columns, batches = await runs.run_table(runtime, run.id, place, label if len(run_of) > 1 else variant)
         sources.append(Source(label, columns, _PacedRows([row async for rows in batches for row in rows])))
 
     def weigh() -> dict[str, object]:
@@ -115,10 +117,10 @@ async def compare(control: Control, given: Compared) -> View:
 
 
 @pages.add("GET", "results.csv")
-async def download(control: Control, given: Saved) -> Download:
-    run, place = await _find(control, given.of)
+async def download(runtime: Runtime, given: Saved) -> Download:
+    run, place = await _find(runtime, given.of)
     name = f"{run.eval}-{run.variants[place].name}"
-    columns, batches = await runs.run_table(control, run.id, place, name)
+    columns, batches = await runs.run_table(runtime, run.id, place, name)
 
     async def text() -> AsyncIterator[str]:
         yield "".join(sheet_text(columns, []))
@@ -139,9 +141,9 @@ class _PacedRows:
         return paced(self.rows)
 
 
-async def _find(control: Control, results: str) -> tuple[Run, int]:
+async def _find(runtime: Runtime, results: str) -> tuple[Run, int]:
     run_id, place = map(int, results.split("-"))
-    run = await read_run(control.database, run_id)
+    run = await read_run(runtime.database, run_id)
     if place >= len(run.variants):
         raise NotFoundError(f"run {run_id} has no such variant")
     return run, place

@@ -5,8 +5,8 @@ from abgate.admin.operation import Name, Operations
 from abgate.admin.prompts import PromptName
 from abgate.errors import NotFoundError, suggest
 from abgate.rollout import actions
-from abgate.rollout.core import Control
 from abgate.rollout.prompts import PromptView, prompt_views
+from abgate.rollout.runtime import Runtime
 from abgate.store.pages import Paging
 
 pages = Operations()
@@ -26,8 +26,8 @@ class Override(PromptName, frozen=True):
 
 
 @pages.add("GET", "prompts")
-async def list_prompts(control: Control, given: Paging) -> View:
-    prompts, start = prompt_views(control.plan), given.cursor
+async def list_prompts(runtime: Runtime, given: Paging) -> View:
+    prompts, start = prompt_views(runtime.catalog), given.cursor
     end = start + _PROMPTS_A_PAGE
     next_cursor = end if end < len(prompts) else None
     return View(
@@ -36,31 +36,31 @@ async def list_prompts(control: Control, given: Paging) -> View:
 
 
 @pages.add("GET", "prompt")
-async def show_prompt(control: Control, given: TwoVersions) -> View:
+async def show_prompt(runtime: Runtime, given: TwoVersions) -> View:
     """Unless told otherwise, it compares the version in effect with the last of the others."""
-    prompt = _prompt(control, given.prompt_name, given.before, given.after)
+    prompt = _prompt(runtime, given.prompt_name, given.before, given.after)
     before = given.before or prompt.effective
     after = given.after or next((each for each in reversed(prompt.versions) if each != before), before)
     return View("prompt.html", {"prompt": prompt, "before": before, "after": after})
 
 
 @pages.add("GET", "override")
-async def confirm_override(control: Control, given: Override) -> View:
-    prompt = _prompt(control, given.prompt_name, given.version)
+async def confirm_override(runtime: Runtime, given: Override) -> View:
+    prompt = _prompt(runtime, given.prompt_name, given.version)
     return View("override.html", {"prompt": prompt, "version": given.version})
 
 
 @pages.add("POST", "override")
-async def override(control: Control, given: Override) -> Redirect:
-    await actions.set_override(control, given.prompt_name, given.version)
+async def override(runtime: Runtime, given: Override) -> Redirect:
+    await actions.set_override(runtime, given.prompt_name, given.version)
     return Redirect("prompt", {"prompt_name": given.prompt_name})
 
 
-def _prompt(control: Control, name: str, *versions: str | None) -> PromptView:
+def _prompt(runtime: Runtime, name: str, *versions: str | None) -> PromptView:
     """Raises InputError unless the prompt exists and has these versions."""
-    prompts = {prompt.name: prompt for prompt in prompt_views(control.plan)}
+    prompts = {prompt.name: prompt for prompt in prompt_views(runtime.catalog)}
     if name not in prompts:
         raise NotFoundError(f"there is no prompt {name!r}; {suggest(name, prompts)}")
     for version in filter(None, versions):
-        control.plan.prompts.resolve(f"{name}/{version}")
+        runtime.catalog.prompts.resolve(f"{name}/{version}")
     return prompts[name]

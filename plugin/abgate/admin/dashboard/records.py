@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from abgate.admin.dashboard.answers import View
 from abgate.admin.operation import Name, Operations
-from abgate.rollout.core import Control
+from abgate.rollout.runtime import Runtime
 from abgate.store.pages import Paging
 from abgate.store.requests import read_request
 from abgate.store.state import read_events
@@ -19,15 +19,15 @@ class Wanted(Struct, frozen=True):
 
 
 @pages.add("GET", "request")
-async def look_up_request(control: Control, given: Wanted) -> View:
+async def look_up_request(runtime: Runtime, given: Wanted) -> View:
     if not (request_id := given.id.strip()):
         return View("request.html", {"id": "", "record": None})
-    await control.writer.flush()
-    record = await read_request(control.database, request_id)
+    await runtime.writer.flush()
+    record = await read_request(runtime.database, request_id)
     return View("request.html", {"id": request_id, "record": record}, is_long=True)
 
 
 @pages.add("GET", "events")
-async def list_events(control: Control, given: Paging) -> View:
-    events = await read_events(control.database, Paging(_EVENTS_A_PAGE, given.cursor))
-    return View("events.html", {"events": events, "cursor": given.cursor, "plan": control.plan})
+async def list_events(runtime: Runtime, given: Paging) -> View:
+    events = await read_events(runtime.database, Paging(_EVENTS_A_PAGE, given.cursor))
+    return View("events.html", {"events": events, "cursor": given.cursor, "catalog": runtime.catalog})

@@ -13,7 +13,7 @@ from abgate.admin.dashboard.answers import Download, Redirect, View
 from abgate.admin.dashboard.rendering import Renderer
 from abgate.admin.operation import FAILURES
 from abgate.errors import ForbiddenError, InputError, NotFoundError, StoreError
-from abgate.rollout.core import Control
+from abgate.rollout.runtime import Runtime
 from abgate_hooks import Rejection
 from abgate_hooks.headers import presented_key
 from abgate_hooks.limits import Limits
@@ -28,15 +28,15 @@ _MOST_FIELDS = 20
 
 
 class Site:
-    def __init__(self, control: Control, token: AdminToken, limits: Limits, *, root: str) -> None:
-        self._control = control
+    def __init__(self, runtime: Runtime, token: AdminToken, limits: Limits, *, root: str) -> None:
+        self._runtime = runtime
         self._token = token
         self._limits = limits
         self._root = root
         self._renderer = Renderer(root)
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
-        path, token = request.match_info.get("path", ""), self._token.of(self._control.config)
+        path, token = request.match_info.get("path", ""), self._token.of(self._runtime.config)
         cookie = request.cookies.get(session.COOKIE, "")
         csrf = session.csrf_token(cookie, token) if session.is_valid(cookie, token) else None
         has_token = matches(presented_key(request.headers), token)
@@ -73,7 +73,7 @@ class Site:
             given = [msgspec.convert(filled, page.takes, strict=False)] if page.takes else []
         except msgspec.ValidationError as error:
             raise InputError(f"the address or the form is not right: {error}") from None
-        answer: View | Redirect | Download = await page.handler(self._control, *given)
+        answer: View | Redirect | Download = await page.handler(self._runtime, *given)
         return await self._renderer.respond(request, answer, csrf)
 
     async def _form(self, request: web.Request) -> dict[str, str]:

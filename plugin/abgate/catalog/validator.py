@@ -1,32 +1,37 @@
-"""Cross-checks of prompts, tests and evals: references that resolve, and what could never work."""
+"""The validator of prompts, tests and evals, wherever they were defined. It reads no file."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from abgate.config.gateway_checks import HEADER_NAME, check_unique, check_weights
+from abgate.config.load import Config
 from abgate.config.outside import is_postgres
 from abgate.config.problems import Findings, Key
 from abgate.config.settings import EXPERIMENTS, AbTest, Ai, Alias, Eval, Experiments, OnlineScore
-from abgate.errors import InputError, suggest
+from abgate.errors import suggest
 from abgate_hooks.proxy.routes import Routes
 
 _ASSIGN_BY = ("request_id", "user", "conversation", "consumer")
 _EXCLUDED_BY_TEST = ("failover", "canary", "routing_policy", "prompt")
 _NOT_PARAMS = ("model", "messages", "input", "stream", "stream_options")
-_SHARED_BY_CASES = ("dataset", "golden_set", "expected", "scorer", "scores")
 _MODELS: Key = ("ai", "models")
 _PROMPTS, _TESTS, _EVALS, _JUDGE = (
     (*EXPERIMENTS, name) for name in ("prompts", "ab_tests", "evals", "judge")
 )
 
 
+def validate(config: Config, findings: Findings) -> None:
+    """Report each reference that does not resolve, and whatever could never work."""
+    ai = config.settings.ai
+    experiments = ai.experiments or Experiments()
+    _Validator(ai, experiments, config.routes, findings, config.alias_keys, config.has_foreign_aliases).run()
+
+
 @dataclass(frozen=True)
-class ExperimentChecks:
+class _Validator:
     ai: Ai
     experiments: Experiments
     routes: Routes
-    folder: Path
     findings: Findings
     alias_keys: Mapping[str, frozenset[str]]  # as the file gave them, with a host's own
     foreign_aliases: bool  # whether a host, or a gateway behind, knows aliases that the file does not
@@ -109,32 +114,16 @@ class ExperimentChecks:
             add((*key, "shadow"), message, judged_from=[(*test_key, "variants", 0, "weight")])
 
     def _online_score(self, rule: OnlineScore, key: Key) -> None:
-        from abgate.scoring.binding import bind
-
         judge = self.experiments.judge
         if rule.scorer == "llm_judge" and not judge:
             message = "llm_judge needs ai.experiments.judge to name the model that grades"
             self.findings.add((*key, "scorer"), message, judged_from=[_JUDGE])
-        try:
-            bind(rule, folder=self.folder, judge=judge)
-        except InputError as error:
-            if not self.findings.holds_blank(key):
-                self.findings.add(key, str(error))
 
     def _eval(self, spec: Eval, key: Key) -> None:
-        from abgate.evals.cases import problems
-
         self._prompt(spec.prompt, (*key, "prompt"))
         self._params(spec.params, key)
         if spec.model:
             self._plain_alias(spec.model, (*key, "model"))
-        blank = any(self.findings.is_blank((*key, name)) for name in _SHARED_BY_CASES)
-        if blank or self.findings.holds_blank((*key, "input")):
-            return
-        for rest, message in problems(spec, folder=self.folder, judge=self.experiments.judge):
-            case_or_score = (*key, *rest[:2])
-            if not (rest and self.findings.holds_blank(case_or_score)):
-                self.findings.add((*key, *rest), message)
 
     def _plain_alias(self, name: str, key: Key) -> None:
         if nested := self.alias_keys.get(name, frozenset()) & {"ab_test", "routing_policy"}:

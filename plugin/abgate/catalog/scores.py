@@ -1,0 +1,52 @@
+"""Online scores, bound to their scorers once for each load of the config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from abgate.config.load import Config
+from abgate.config.problems import Findings
+from abgate.config.settings import EXPERIMENTS, AbTest, Experiments, OnlineScore
+from abgate.errors import InputError
+from abgate.fingerprint import fingerprint
+
+if TYPE_CHECKING:
+    from abgate.scoring.binding import BoundScore
+
+
+@dataclass(frozen=True)
+class ResolvedScore:
+    bound: "BoundScore"
+    revision: str  # what its evidence belongs to, within its test's revision
+
+
+OnlineScores = Mapping[str, Mapping[str, ResolvedScore]]  # by test, then by the score's name
+
+
+def bind_online_scores(config: Config, findings: Findings) -> OnlineScores:
+    """This imports the scorers' files. A rule that cannot be bound is reported, and left out."""
+    tests = (config.settings.ai.experiments or Experiments()).ab_tests
+    return {name: bind_test_scores(config, name, test, findings) for name, test in tests.items()}
+
+
+def bind_test_scores(config: Config, name: str, test: AbTest, findings: Findings) -> dict[str, ResolvedScore]:
+    scores = {}
+    for score, rule in test.online_scores.items():
+        key = (*EXPERIMENTS, "ab_tests", name, "online_scores", score)
+        try:
+            scores[score] = _bind(config, rule)
+        except InputError as error:
+            if not findings.holds_blank(key):
+                findings.add(key, str(error))
+    return scores
+
+
+def _bind(config: Config, rule: OnlineScore) -> ResolvedScore:
+    from abgate.scoring.binding import bind  # most gateways never need the scorers
+
+    judge = config.experiments.judge
+    bound = bind(structs.replace(rule, sample=1), folder=config.folder, judge=judge)
+    graded_by = config.models_behind(judge.model) if judge and bound.uses_judge else None
+    return ResolvedScore(bound, fingerprint(bound.identity(), graded_by))

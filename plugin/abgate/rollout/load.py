@@ -1,0 +1,66 @@
+"""From a config file to a catalog, at a start and at each reload."""
+
+from dataclasses import replace
+
+from abgate.catalog.resolved import Catalog, resolve
+from abgate.catalog.scores import OnlineScores, bind_online_scores
+from abgate.catalog.validator import validate
+from abgate.config.load import Config, Source, load_config
+from abgate.config.problems import Findings
+from abgate.config.settings import EXPERIMENTS, Experiments, Settings
+from abgate.errors import InputError
+
+_SHARED_BY_CASES = ("dataset", "golden_set", "expected", "scorer", "scores")
+
+
+def load_catalog(
+    source: Source, *, embedded: bool = False, host_calls_models: bool = False, read_datasets: bool = False
+) -> Catalog:
+    """Raises ConfigError. A bad dataset stops only its eval, so none is read unless `read_datasets`."""
+    scores: OnlineScores = {}
+
+    def check(config: Config, findings: Findings) -> None:
+        nonlocal scores
+        validate(config, findings)
+        scores = bind_online_scores(config, findings)
+        _check_cases(config, findings, read_datasets=read_datasets)
+
+    config = load_config(source, embedded=embedded, host_calls_models=host_calls_models, check=check)
+    return resolve(config, scores, {})
+
+
+def load_for_reading(source: Source) -> Catalog:
+    """For commands that only read the store: they need no provider, and the file may be a host's."""
+    return load_catalog(source, embedded=True, host_calls_models=True)
+
+
+def load_again(running: Catalog) -> Catalog:
+    """The same source as it is now. Raises ConfigError where that cannot take the place of `running`."""
+    old = running.declared
+    catalog = load_catalog(old.source, embedded=old.embedded, host_calls_models=old.host_calls_models)
+    catalog.declared.check_replaces(old)
+    return catalog
+
+
+def with_settings(running: Catalog, settings: Settings) -> Catalog:
+    """The catalog of `settings`, which another process has loaded from the same source."""
+    config, findings = replace(running.declared, settings=settings), Findings()
+    scores = bind_online_scores(config, findings)
+    for _, message in findings:
+        raise InputError(message)
+    return resolve(config, scores, {})
+
+
+def _check_cases(config: Config, findings: Findings, *, read_datasets: bool) -> None:
+    experiments = config.settings.ai.experiments or Experiments()
+    for name, spec in experiments.evals.items():
+        key = (*EXPERIMENTS, "evals", name)
+        blank = any(findings.is_blank((*key, shared)) for shared in _SHARED_BY_CASES)
+        needs_file = spec.dataset and not spec.golden_set
+        if blank or findings.holds_blank((*key, "input")) or (needs_file and not read_datasets):
+            continue
+        from abgate.evals.cases import problems  # most gateways never need the scorers
+
+        for rest, message in problems(spec, folder=config.folder, judge=experiments.judge):
+            if not (rest and findings.holds_blank((*key, *rest[:2]))):
+                findings.add((*key, *rest), message)

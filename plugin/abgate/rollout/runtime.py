@@ -1,0 +1,84 @@
+"""The parts of one process that works on a store, opened and closed in the right order."""
+
+from contextlib import AsyncExitStack
+
+from abgate.catalog.resolved import Catalog
+from abgate.config.load import Config
+from abgate.models.calls import CallModel
+from abgate.models.client import ModelClient
+from abgate.rollout.core import Rollout
+from abgate.store.database import Database
+from abgate.store.feedback import Inbox
+from abgate.store.schema import open_database
+from abgate.store.writer import Writer
+from abgate.tasks import Tasks
+from abgate.traffic.snapshot import Snapshot
+
+
+class Runtime:
+    """Use it as an async context manager. The command line opens one that serves no traffic.
+
+    `reloads` says how many reloads `catalog` has seen, where it was not loaded just now.
+    """
+
+    database: Database
+    writer: Writer
+    inbox: Inbox
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        *,
+        serving: bool = False,
+        call_model: CallModel | None = None,
+        identity: str | None = None,
+        reloads: int | None = None,
+    ) -> None:
+        self.rollout = Rollout(catalog, serving=serving, reloads=reloads)
+        self.models = ModelClient(catalog.config, call_model, identity=identity)
+        self.tasks = Tasks()
+        self.rollout.on_snapshot.append(self._configure)
+        self._stack = AsyncExitStack()
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.rollout.snapshot
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.rollout.catalog
+
+    @property
+    def config(self) -> Config:
+        return self.rollout.config
+
+    async def __aenter__(self) -> "Runtime":
+        async with AsyncExitStack() as stack:
+            experiments = self.config.experiments
+            self.database = await stack.enter_async_context(open_database(experiments.store))
+            await stack.enter_async_context(self.models)
+            self.writer = Writer(self.database, experiments.queue_size)
+            self.inbox = Inbox(self.database)
+            await self.rollout.open(self.database, self.writer)
+            stack.push_async_callback(self.writer.part)
+            writing = Tasks()  # apart from the others, which may write until they end
+            writing.spawn(self.writer.run())
+            stack.push_async_callback(writing.close)
+            stack.push_async_callback(self.tasks.close)
+            if self.rollout.serving:
+                await self.rollout.start_serving(self.tasks)
+            else:
+                await self.writer.flush(patience=5)  # its first heartbeat
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    def _configure(self, snapshot: Snapshot) -> None:
+        self.models.config = self.config
+        experiments = self.config.experiments
+        self.writer.limit = experiments.queue_size
+        self.writer.metrics = {test.metric for test in experiments.ab_tests.values()}
+        self.writer.test_of = {alias: test.name for alias, test in self.catalog.test_of.items()}
+        self.writer.guarded = {test.revision for test in self.catalog.tests.values() if test.spec.guardrails}
