@@ -34,9 +34,8 @@ class Reader(ABC):
         rows: list[Row] = []
         for start in range(0, len(among), 512):
             part = list(among[start : start + 512])
-            part += part[-1:] * (
-                (1 << (len(part) - 1).bit_length()) - len(part)
-            )  # fewer statements to prepare
+            padded_length = 1 << (len(part) - 1).bit_length()  # so that few statements need preparing
+            part += part[-1:] * (padded_length - len(part))
             rows += await self.fetch(sql.replace("{among}", marks(len(part), len(values))), *values, *part)
         return rows
 
@@ -70,6 +69,14 @@ class Database(Reader):
     @abstractmethod
     async def prepare(self) -> None:
         """Make whatever lasting settings the database needs, once its schema is known to be ours."""
+
+    @abstractmethod
+    async def size(self) -> int:
+        """The bytes that the store takes on disk."""
+
+    @abstractmethod
+    async def erase_deleted(self) -> bool:
+        """Clear deleted rows out of the database's log. False if a reader is in the way for now."""
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -28,25 +28,35 @@ async def open_database(
 ) -> AsyncIterator[Database]:
     """`store` is a path or a postgresql:// address. A database from a newer abgate is refused untouched.
 
-    A `patient` one lets a statement take as long as it needs.
+    Without `create`, the store has to exist. A `patient` one lets a statement take as long as it needs.
     """
-    database = await _connect(store, patient)
-    try:
+    if not (create or is_postgres(store) or Path(store).is_file()):
+        raise InputError(f"{store}: no such store; check the path, or start the gateway that creates it")
+    async with _connected(store, patient=patient) as database:
         try:
             version = await _version(database, len(migrations))
             if not (version or create):
-                raise StoreError("this is not an abgate store")
+                raise StoreError("this is not an abgate store, or no gateway has used it yet")
             await database.prepare()
             if version < len(migrations):
-                await _migrate(database, migrations)
+                async with _connected(store, patient=True) as migrating:  # an index may take minutes
+                    await migrating.prepare()
+                    await _migrate(migrating, migrations)
         except StoreError as error:
             raise StoreError(str(error) if is_postgres(store) else f"{store}: {error}") from None
+        yield database
+
+
+@asynccontextmanager
+async def _connected(store: str, *, patient: bool) -> AsyncIterator[Database]:
+    database = await _connect(store, patient=patient)
+    try:
         yield database
     finally:
         await database.close()
 
 
-async def _connect(store: str, patient: bool) -> Database:
+async def _connect(store: str, *, patient: bool) -> Database:
     if not is_postgres(store):
         from abgate.store.sqlite import Sqlite
 
@@ -55,7 +65,7 @@ async def _connect(store: str, patient: bool) -> Database:
         from abgate.store.postgres import Postgres
     except ImportError:
         raise InputError("a PostgreSQL store needs the extra `postgres`: pip install asyncpg") from None
-    return Postgres(store, patient=patient)
+    return await Postgres.connect(store, patient=patient)
 
 
 async def _version(reader: Reader, newest: int) -> int:

@@ -17,6 +17,7 @@ from abgate.store.database import WRITE_PATIENCE, Database, Row, Transaction, st
 
 _MACROS = {"{id}": "INTEGER PRIMARY KEY", "{now}": "((julianday('now') - 2440587.5) * 86400)"}
 _ROWS_A_STATEMENT = (256, 32, 4, 1)
+_CHECKPOINT_ATTEMPTS = 10
 _SETTINGS = (
     "journal_mode = WAL",
     "synchronous = FULL",
@@ -72,10 +73,11 @@ class _Connection(Transaction):
 
 
 class Sqlite(Database):
-    def __init__(self, writer: _Connection, reader: _Connection) -> None:
+    def __init__(self, path: Path, writer: _Connection, reader: _Connection) -> None:
+        self._path = path
         self._writer = writer
         self._reader = reader
-        self._turn = asyncio.Lock()
+        self._writing = asyncio.Lock()
 
     @classmethod
     async def connect(cls, path: Path) -> "Sqlite":
@@ -87,7 +89,7 @@ class Sqlite(Database):
             reader = await aiosqlite.connect(path, isolation_level=None, timeout=WRITE_PATIENCE)
         except (OSError, sqlite3.Error) as error:
             raise StoreError(f"the store cannot be opened: {error}") from None
-        return cls(_Connection(writer), _Connection(reader))
+        return cls(path, _Connection(writer), _Connection(reader))
 
     async def fetch(self, sql: str, *values: object) -> Sequence[Row]:
         return await self._reader.fetch(sql, *values)
@@ -102,21 +104,45 @@ class Sqlite(Database):
     @asynccontextmanager
     async def write(self) -> AsyncIterator[Transaction]:
         deadline = monotonic() + WRITE_PATIENCE
+        async with self._sole_writer():
+            try:
+                await self._writer.run_when_free("BEGIN IMMEDIATE", deadline)
+                yield self._writer
+                await self._writer.run("COMMIT")
+            except BaseException:  # a cancelled statement still runs, so even a cancelled BEGIN needs this
+                with suppress(sqlite3.Error):
+                    await self._writer.connection.rollback()
+                raise
+
+    async def size(self) -> int:
+        size = await self.fetch_value(
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        )
+        with suppress(OSError):
+            size += Path(f"{self._path}-wal").stat().st_size
+        return int(size)
+
+    async def erase_deleted(self) -> bool:
+        """`secure_delete` zeroes a page, but the write-ahead log keeps the page's earlier versions."""
+        for _ in range(_CHECKPOINT_ATTEMPTS):
+            async with self._sole_writer():
+                [(is_busy, _, _)] = await self._writer.run("PRAGMA wal_checkpoint(TRUNCATE)")
+            if not is_busy:
+                return True
+            await asyncio.sleep(0.05)
+        return False
+
+    @asynccontextmanager
+    async def _sole_writer(self) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout(WRITE_PATIENCE):
-                await self._turn.acquire()
+                await self._writing.acquire()
         except TimeoutError:
             raise StoreError("the store cannot be used: database is locked") from None
         try:
-            await self._writer.run_when_free("BEGIN IMMEDIATE", deadline)
-            yield self._writer
-            await self._writer.run("COMMIT")
-        except BaseException:  # a cancelled statement still runs, so even a cancelled BEGIN needs this
-            with suppress(sqlite3.Error):
-                await self._writer.connection.rollback()
-            raise
+            yield
         finally:
-            self._turn.release()
+            self._writing.release()
 
     async def close(self) -> None:
         await self._reader.connection.close()
