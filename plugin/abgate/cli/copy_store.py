@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import json
 import sys
-from pathlib import Path
 
 from abgate.cli import DONE, add_config_option, add_json_option
 from abgate.config.outside import is_postgres
@@ -29,8 +28,6 @@ def run(args: argparse.Namespace) -> int:
     source = args.source or load_for_reading(args.config).config.experiments.store
     if is_postgres(source) or not is_postgres(args.target):
         raise InputError("copy-store copies from an SQLite file (--from) to a postgresql:// address (--to)")
-    if not Path(source).is_file():
-        raise InputError(f"{source}: no such store")
     counts = asyncio.run(_copy(source, args.target))
     if args.json:
         print(json.dumps({"tables": counts}, indent=2))

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _read(catalog: Catalog, experiment: str, label: str | None) -> list[CapturedCase]:
-    async with Runtime(catalog) as runtime:
+    async with Runtime(catalog, creates_store=False) as runtime:
         cases = [case async for case in captured_cases(runtime.database, experiment, label)]
         if not cases and runtime.catalog.test(experiment).spec.capture is None:
             raise InputError(f"the test {experiment!r} stores no prompts or answers; give it `capture`")

@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _read(catalog: Catalog, experiment: str | None, revision: str | None) -> list[LiveResults]:
-    async with Runtime(catalog) as runtime:
+    async with Runtime(catalog, creates_store=False) as runtime:
         tests = (
             [await live_results(runtime, experiment, revision)]
             if experiment

@@ -30,6 +30,7 @@ class Runtime:
         catalog: Catalog,
         *,
         serving: bool = False,
+        creates_store: bool = True,
         call_model: CallModel | None = None,
         identity: str | None = None,
         reloads: int | None = None,
@@ -37,6 +38,7 @@ class Runtime:
         self.rollout = Rollout(catalog, serving=serving, reloads=reloads)
         self.models = ModelClient(catalog.config, call_model, identity=identity)
         self.tasks = Tasks()
+        self._creates_store = creates_store
         self.rollout.on_snapshot.append(self._configure)
         self._stack = AsyncExitStack()
 
@@ -55,7 +57,9 @@ class Runtime:
     async def __aenter__(self) -> "Runtime":
         async with AsyncExitStack() as stack:
             experiments = self.config.experiments
-            self.database = await stack.enter_async_context(open_database(experiments.store))
+            self.database = await stack.enter_async_context(
+                open_database(experiments.store, create=self._creates_store)
+            )
             await stack.enter_async_context(self.models)
             self.writer = Writer(self.database, experiments.queue_size)
             self.inbox = Inbox(self.database)
