@@ -122,7 +122,7 @@ async def roll_back(runtime: Runtime, given: Experiment) -> Changed:
     return Changed(given.experiment, await actions.roll_back(runtime, given.experiment), "rolled_back")
 
 
-@operations.add("POST", "/promotions/evaluate")
+@operations.add("POST", "/promotions/evaluate", needs="read")
 async def evaluate_promotion(runtime: Runtime, given: Experiment) -> Decision:
     """Whether the evidence would promote a variant, and why. It changes nothing."""
     await runtime.writer.flush()

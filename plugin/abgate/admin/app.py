@@ -4,13 +4,17 @@ from functools import partial
 
 import msgspec
 from aiohttp import hdrs, web
+from msgspec import Struct
+from multidict import MultiDict
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from abgate.admin import ab_tests, evals, prompts, records
-from abgate.admin.auth import AdminToken, matches
+from abgate.admin.auth import Tokens, matches
 from abgate.admin.dashboard import mount_dashboard
-from abgate.admin.operation import FAILURES, Accepted, ErrorAnswer, Failure, Operation
+from abgate.admin.fields import build, parse_fields
+from abgate.admin.operation import Accepted, ErrorAnswer, Failure, Operation, status_of
+from abgate.admin.roles import Permission, Person
 from abgate.config.problems import ConfigError
 from abgate.errors import InputError, StoreError
 from abgate.rollout.runtime import Runtime
@@ -20,66 +24,73 @@ from abgate_hooks.limits import Limits
 from abgate_hooks.rejection import JsonError
 
 PREFIX = "/experiments"
-OPERATIONS = [
-    operation for module in (prompts, records, ab_tests, evals) for operation in module.operations.all
-]
-_MAX_BODY = 1 << 20
+_MODULES = (
+    prompts,
+    records,
+    ab_tests,
+    evals,
+)
+OPERATIONS = [operation for module in _MODULES for operation in module.operations.all]
 
 
 class Admin:
     """It has no middleware, which would make aiohttp run that machinery for the host's routes too."""
 
     def __init__(self, runtime: Runtime, registry: CollectorRegistry) -> None:
-        self.runtime = runtime
-        self.token = AdminToken(runtime.config)
-        self.limits = Limits(_MAX_BODY)
+        self.tokens = Tokens(runtime.config)
         self.app = web.Application()
+        self._runtime = runtime
         self._registry = registry
+        self._limits = {operation.max_body: Limits(operation.max_body) for operation in OPERATIONS}
         router = self.app.router
         for operation in OPERATIONS:
-            pattern = operation.path.replace("{request_id}", "{request_id:.+}").replace(
-                "{name}", "{name:[^/]+}"
-            )
+            # By default aiohttp matches no brace in a name, and no slash in a request id.
+            pattern = operation.path.replace("{request_id}", "{request_id:.+}")
+            pattern = pattern.replace("{name}", "{name:[^/]+}")
             router.add_route(operation.method, pattern, partial(self._serve, operation))
         router.add_get("/openapi.json", self._openapi)
         router.add_get("/metrics", self._metrics)
-        mount_dashboard(router, runtime, self.token, self.limits)
+        mount_dashboard(router, runtime, self.tokens)
         router.add_route("*", "/{path:.*}", self._unknown)
 
-    def is_admin(self, presented: str) -> bool:
-        return matches(presented, self.token.of(self.runtime.config))
-
     async def _serve(self, operation: Operation, request: web.Request) -> web.Response:
-        self._authorize(request, for_feedback=operation.for_feedback)
         try:
-            given = [await self._given(operation, request)] if operation.takes else []
-            answer = await operation.handler(self.runtime, *given)
+            person = self._authorize(request, operation.needs)
+            answer = await operation.call(self._runtime, person, await self._given(operation, request))
         except Rejection as rejection:
             raise _failure(rejection.status, Failure(rejection.code, str(rejection))) from None
         except (InputError, StoreError) as error:
-            status, code = next((status, code) for kind, status, code in FAILURES if isinstance(error, kind))
+            status, code = status_of(error)
             problems = [str(problem) for problem in error.problems] if isinstance(error, ConfigError) else []
             raise _failure(status, Failure(code, str(error), problems)) from None
         return _json(answer.answer, 202) if isinstance(answer, Accepted) else _json(answer)
 
-    async def _given(self, operation: Operation, request: web.Request) -> object:
-        assert operation.takes
+    async def _given(self, operation: Operation, request: web.Request) -> Struct | None:
+        """The query, the body and the path as one Struct. Of two with the same field, the later counts."""
+        if operation.takes is None:
+            return None
+        body = b""
+        if request.method != hdrs.METH_GET:
+            body = await self._limits[operation.max_body].read_body(request)
         try:
-            if operation.has_body and (body := await self.limits.read_body(request)):
-                return msgspec.convert(rawjson.value(body), operation.takes)
-            return msgspec.convert({**request.query, **request.match_info}, operation.takes, strict=False)
-        except msgspec.ValidationError as error:
-            raise InputError(str(error)) from None
+            in_body = rawjson.value(body) if body else {}
         except ValueError as error:
             raise InputError(f"the body is not valid JSON: {error}") from None
+        if not isinstance(in_body, dict):
+            raise InputError("the body must be a JSON object")
+        in_query = {**request.query, **parse_fields(request.query, operation.takes)}
+        in_path = parse_fields(MultiDict(request.match_info), operation.takes)
+        return build({**in_query, **in_body, **in_path}, operation.takes)
 
-    def _authorize(self, request: web.Request, *, for_feedback: bool = False) -> None:
-        presented = presented_key(request.headers)
-        if for_feedback and matches(presented, self.runtime.config.experiments.feedback.token):
-            return
-        if not self.is_admin(presented):
-            failure = Failure("unauthorized", "send the admin token as `Authorization: Bearer <token>`")
+    def _authorize(self, request: web.Request, needs: Permission = "read") -> Person:
+        presented, config = presented_key(request.headers), self._runtime.config
+        if needs == "send_feedback" and matches(presented, config.experiments.feedback.token):
+            return Person("application", "viewer")
+        if not (person := self.tokens.holder(presented, config)):
+            failure = Failure("unauthorized", "send an admin's token as `Authorization: Bearer <token>`")
             raise _failure(401, failure, {hdrs.WWW_AUTHENTICATE: "Bearer"})
+        person.require(needs)
+        return person
 
     async def _openapi(self, request: web.Request) -> web.Response:
         from abgate.admin.openapi import describe

@@ -1,6 +1,5 @@
-"""The admin token, and who has it."""
+"""The admins' tokens, and who holds them."""
 
-import logging
 import os
 from contextlib import suppress
 from hmac import compare_digest
@@ -8,25 +7,34 @@ from pathlib import Path
 from secrets import token_urlsafe
 from tempfile import NamedTemporaryFile
 
+from abgate.admin.roles import Person
 from abgate.config.load import Config
 from abgate.config.outside import is_postgres
 from abgate.errors import InputError
 
-log = logging.getLogger("abgate.admin")
 
-
-class AdminToken:
-    """The config's, else the environment's, else one that is generated once into a file."""
+class Tokens:
+    """The named admins' tokens, and the admin token, which is that of the operator named admin."""
 
     def __init__(self, config: Config) -> None:
         self._generated = ""
-        self.of(config)
+        self.admin_token(config)
 
-    def of(self, config: Config) -> str:
+    def admin_token(self, config: Config) -> str:
+        """The config's, else the environment's, else one that is generated once into a file."""
         if given := configured_token(config):
             return given
         self._generated = self._generated or _read_or_generate(token_file(config))
         return self._generated
+
+    def people(self, config: Config) -> dict[str, Person]:
+        """By their tokens."""
+        named = {each.token: Person(each.name, each.role) for each in config.experiments.admins if each.token}
+        return {self.admin_token(config): Person("admin", "operator"), **named}
+
+    def holder(self, presented: str, config: Config) -> Person | None:
+        people = self.people(config).items()
+        return next((person for token, person in people if matches(presented, token)), None)
 
 
 def configured_token(config: Config) -> str | None:

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from abgate.admin.ab_tests import Experiment
 from abgate.admin.operation import Accepted, Name, Operations
+from abgate.admin.roles import Person
 from abgate.decide.verdict import Verdict
 from abgate.evals import runs
 from abgate.evals.results import Result
@@ -50,11 +51,11 @@ class RunWithResults(Run, frozen=True):
     next_cursor: int | None
 
 
-@operations.add("POST", "/evals/runs")
-async def start_run(runtime: Runtime, given: NewRun) -> Run | Accepted:
+@operations.add("POST", "/evals/runs", needs="run_evals")
+async def start_run(runtime: Runtime, person: Person, given: NewRun) -> Run | Accepted:
     """Run an eval on a test's variants or on one alias. With `wait`, answer when it has ended."""
     request = RunRequest(given.eval, given.experiment, given.model)
-    execution = await runs.start_run(runtime, request, may_promote=True)
+    execution = await runs.start_run(runtime, request, may_promote=person.may("move_traffic"))
     if given.wait:
         return await execution.ended()
     return Accepted(await read_run(runtime.database, execution.run_id))
@@ -77,13 +78,13 @@ async def show_run(runtime: Runtime, given: RunPaging) -> RunWithResults:
     return RunWithResults(**asdict(run), results=page.items, next_cursor=page.next_cursor)
 
 
-@operations.add("DELETE", "/evals/runs/{id}")
+@operations.add("DELETE", "/evals/runs/{id}", needs="run_evals")
 async def cancel_run(runtime: Runtime, given: OneRun) -> Run:
     """Cancel a run. The results that it has so far are kept."""
     return await runs.cancel_run(runtime, given.id)
 
 
-@operations.add("POST", "/verdict")
+@operations.add("POST", "/verdict", needs="read")
 async def give_verdict(runtime: Runtime, given: Experiment) -> Verdict:
     """Which variant did best in the latest run of each eval, and whether that could be chance."""
     return await promotion.offline_verdict(runtime, given.experiment)

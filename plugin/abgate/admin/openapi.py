@@ -8,16 +8,17 @@ from typing import Any
 import msgspec
 
 from abgate.admin.operation import ErrorAnswer, Operation
+from abgate.admin.roles import LEAST_ROLE
 
 Json = dict[str, Any]
 
 _FAILURES = {
     400: "The request is not valid.",
     401: "The token is missing or wrong.",
-    403: "The config does not allow it.",
+    403: "The role or the config does not allow it.",
     404: "Something that it names does not exist.",
     409: "It does not fit the present state.",
-    413: "The body is over 1 MiB.",
+    413: "The body is too large.",
     503: "The store cannot be used just now.",
 }
 
@@ -37,7 +38,7 @@ def describe(operations: Sequence[Operation], prefix: str) -> Json:
         "openapi": "3.1.0",
         "info": {"title": "abgate admin API", "version": version("abgate")},
         "security": [{"token": []}],
-        "paths": paths,
+        "paths": _without_tuples(paths),
         "components": {
             "schemas": _without_tuples(dict(sorted(components.items()))),
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
@@ -53,6 +54,7 @@ def _one(operation: Operation, schemas: dict[Any, Json], components: Json) -> Js
     described: Json = {
         "operationId": operation.handler.__name__,
         "summary": getdoc(operation.handler),
+        "description": f"It needs the role {LEAST_ROLE[operation.needs]}.",
         "responses": {
             **{
                 str(status): {"description": text, **content(operation.gives)}
@@ -64,20 +66,36 @@ def _one(operation: Operation, schemas: dict[Any, Json], components: Json) -> Js
             },
         },
     }
-    if operation.has_body:
-        described["requestBody"] = {"required": True, **content(operation.takes)}
-    elif operation.takes:
+    if operation.takes:
         fields = components[schemas[operation.takes]["$ref"].rpartition("/")[2]]
-        described["parameters"] = [
+        described |= _inputs(operation, fields)
+    return described
+
+
+def _inputs(operation: Operation, fields: Json) -> Json:
+    """What the path does not hold is in the query of a GET, and in the body of any other method."""
+    in_path = [name for name in fields["properties"] if f"{{{name}}}" in operation.path]
+    in_address = fields["properties"] if operation.method == "GET" else in_path
+    inputs: Json = {
+        "parameters": [
             {
                 "name": name,
-                "in": "path" if f"{{{name}}}" in operation.path else "query",
+                "in": "path" if name in in_path else "query",
                 "required": name in fields["required"],
                 "schema": schema["anyOf"][0] if "anyOf" in schema else schema,  # a query has no null
             }
             for name, schema in fields["properties"].items()
+            if name in in_address
         ]
-    return described
+    }
+    if in_body := {name: each for name, each in fields["properties"].items() if name not in in_address}:
+        required = [name for name in fields["required"] if name in in_body]
+        schema = {**fields, "properties": in_body, "required": required}
+        inputs["requestBody"] = {
+            "required": bool(required),
+            "content": {"application/json": {"schema": schema}},
+        }
+    return inputs
 
 
 def _without_tuples(schema: Any) -> Any:

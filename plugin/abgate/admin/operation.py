@@ -1,4 +1,4 @@
-"""One route of the admin API. Its types both check its requests and describe it in OpenAPI."""
+"""One route of the admin API or the dashboard. Its types both check its requests and describe it."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -6,19 +6,29 @@ from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 
 from msgspec import Meta, Struct
 
+from abgate.admin.roles import Permission, Person
+from abgate.admin.services import SERVICES
 from abgate.errors import ConflictError, ForbiddenError, InputError, NotFoundError, StoreError
+from abgate.rollout.runtime import Runtime
 
-Handler = Callable[..., Awaitable[Any]]  # (control) or (control, what it takes)
+Handler = Callable[..., Awaitable[Any]]
 H = TypeVar("H", bound=Handler)
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 
-FAILURES: tuple[tuple[type[Exception], int, str], ...] = (
+MAX_BODY = 1 << 20
+
+_STATUSES: tuple[tuple[type[Exception], int, str], ...] = (
     (NotFoundError, 404, "not_found"),
     (ConflictError, 409, "conflict"),
     (ForbiddenError, 403, "forbidden"),
     (InputError, 400, "invalid_request"),
     (StoreError, 503, "store_unavailable"),
 )
+
+
+def status_of(error: InputError | StoreError) -> tuple[int, str]:
+    """The HTTP status and the error code."""
+    return next((status, code) for kind, status, code in _STATUSES if isinstance(error, kind))
 
 
 class Failure(Struct, frozen=True, omit_defaults=True):
@@ -43,30 +53,57 @@ class Operation:
     method: str
     path: str
     handler: Handler
-    takes: type[Struct] | None
-    gives: Any
-    may_go_on: bool  # whether it may answer with Accepted
-    for_feedback: bool  # whether the feedback token opens it too
+    needs: Permission
+    max_body: int
+    parameters: dict[str, Any]  # the handler's, with their types
+    returns: Any
 
     @property
-    def has_body(self) -> bool:
-        return self.method != "GET" and "{" not in self.path and self.takes is not None
+    def takes(self) -> type[Struct] | None:
+        return self.parameters.get("given")
+
+    @property
+    def may_go_on(self) -> bool:
+        return Accepted in get_args(self.returns)
+
+    @property
+    def gives(self) -> Any:
+        return get_args(self.returns)[0] if self.may_go_on else self.returns
+
+    async def call(self, runtime: Runtime, person: Person, given: Struct | None) -> Any:
+        own = {"person": person, "given": given}
+        arguments = {name: own[name] if name in own else SERVICES[name](runtime) for name in self.parameters}
+        return await self.handler(**arguments)
 
 
 @dataclass
 class Operations:
-    """A handler takes the control and, as `given`, a Struct made of the body or of the URL."""
+    """A table of routes. A handler's parameters say what it gets.
+
+    `given` is a Struct made of the address and the body, `person` is who asks, and any other name is one
+    of `SERVICES`. Unless `needs` says otherwise, a GET is for every role and the rest for operators.
+    """
 
     all: list[Operation] = field(default_factory=list)
 
-    def add(self, method: str, path: str, *, for_feedback: bool = False) -> Callable[[H], H]:
+    def add(
+        self, method: str, path: str, *, needs: Permission | None = None, max_body: int = MAX_BODY
+    ) -> Callable[[H], H]:
         def register(handler: H) -> H:
-            types = get_type_hints(handler)
-            may_go_on = Accepted in get_args(types["return"])
-            gives = get_args(types["return"])[0] if may_go_on else types["return"]
-            self.all.append(
-                Operation(method, path, handler, types.get("given"), gives, may_go_on, for_feedback)
+            parameters = get_type_hints(handler)
+            returns = parameters.pop("return")
+            if unknown := parameters.keys() - {"given", "person", *SERVICES}:
+                raise TypeError(f"{handler.__name__} asks for {', '.join(unknown)}, which is not in SERVICES")
+            operation = Operation(
+                method=method,
+                path=path,
+                handler=handler,
+                needs=needs or ("read" if method == "GET" else "move_traffic"),
+                max_body=max_body,
+                parameters=parameters,
+                returns=returns,
             )
+            self.all.append(operation)
             return handler
 
         return register

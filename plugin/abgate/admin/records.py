@@ -28,7 +28,7 @@ class Events(Struct, frozen=True):
     next_cursor: int | None
 
 
-@operations.add("POST", "/feedback", for_feedback=True)
+@operations.add("POST", "/feedback", needs="send_feedback")
 async def give_feedback(runtime: Runtime, given: Feedback) -> FeedbackTaken:
     """Store what a person thought of an answer."""
     await actions.take_feedback(runtime, given)

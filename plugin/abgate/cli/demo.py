@@ -59,7 +59,7 @@ async def _demo(args: argparse.Namespace, folder: Path) -> None:
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         await web.SockSite(runner, listener).start()
-        url, token = url_of(listener), gateway.plugin.admin.token.of(gateway.config)
+        url, token = url_of(listener), gateway.plugin.admin.tokens.admin_token(gateway.config)
         behind = (
             "a simulated provider: no key is used, and no answer is a real model's"
             if provider

@@ -94,7 +94,7 @@ class Gateway:
 
     async def _metrics(self, request: web.Request) -> web.Response:
         presented, config = presented_key(request.headers), self.config
-        admin_token = self.plugin.admin.token.of(config) if self.plugin else configured_token(config)
+        admin_token = self.plugin.admin.tokens.admin_token(config) if self.plugin else configured_token(config)
         tokens = admin_token, config.settings.gateway.metrics_token
         if self._proxy.access.trusts_without_key(request) or any(matches(presented, each) for each in tokens):
             return metrics_answer(self._exposed)

@@ -16,7 +16,7 @@ async def gateway(serve):
 
 async def enter(page, gateway, address=""):
     await page.goto(gateway.url + UI + address)
-    await page.get_by_label("Admin token").fill(ADMIN_TOKEN)
+    await page.get_by_label("Token").fill(ADMIN_TOKEN)
     await press(page, "Sign in")
 
 

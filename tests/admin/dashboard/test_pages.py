@@ -187,7 +187,7 @@ async def test_a_mistaken_address_gives_a_page(gateway, address, status):
 async def test_a_mistaken_form_gives_a_page(gateway):
     refused = await submit(gateway, "/change", experiment="tone", variant="control", action="pause")
     assert (refused.status, "is the control" in await refused.text()) == (400, True)
-    for body, status in [(b"\xff", 400), (b"a=1&" * 50, 400), (io.BytesIO(b"a" * (2 << 20)), 413)]:
+    for body, status in [(b"\xff", 400), (b"a=1&" * 600, 400), (io.BytesIO(b"a" * (5 << 20)), 413)]:
         response = await gateway.request("POST", f"{UI}/change", data=body, headers=BEARER)
         assert (response.status, response.content_type) == (status, "text/html")
 

@@ -11,8 +11,9 @@ from aiohttp import web
 import abgate
 from abgate.admin.dashboard import session
 from abgate.admin.dashboard.site import PAGES
+from abgate.admin.roles import Person
 from abgate_hooks import Pipeline
-from tests.admin.dashboard.visits import BEARER, UI, cookie_of, heading, links, read, sign_in
+from tests.admin.dashboard.visits import BEARER, UI, cookie_of, csrf_of, heading, links, read, sign_in
 from tests.harness import ADMIN_TOKEN, make_config
 
 PROMOTE = {"experiment": "tone", "variant": "treatment", "action": "promote"}
@@ -20,7 +21,10 @@ PROMOTE = {"experiment": "tone", "variant": "treatment", "action": "promote"}
 
 async def test_without_the_token_every_address_gives_the_same_sign_in_page(gateway):
     static = next(link for link in links(await read(gateway)) if link.endswith(".css"))
-    addresses = [(method, f"{UI}/{path}") for method, path in PAGES] + [("GET", static), ("PUT", f"{UI}/no")]
+    addresses = [(page.method, f"{UI}/{page.path}") for page in PAGES] + [
+        ("GET", static),
+        ("PUT", f"{UI}/no"),
+    ]
     pages = set()
     for method, address in addresses:
         response = await gateway.request(method, address, headers={"Cookie": "abgate_session=9.9.9"})
@@ -65,9 +69,22 @@ async def test_a_session_holds_in_another_process_until_it_expires_or_the_token_
     assert (await second.request("GET", UI, headers=cookie)).status == 401
 
 
+async def test_a_cookie_copied_before_signing_out_is_refused_by_every_process(serve):
+    first, second = await serve(), await serve()
+    copied, other = cookie_of(await sign_in(first)), cookie_of(await sign_in(first))
+    form = {**PROMOTE, "csrf": await csrf_of(first, copied)}
+
+    await first.request("POST", f"{UI}/sign-out", data=form, headers=copied)
+
+    for gateway in (first, second):
+        assert (await gateway.request("POST", f"{UI}/change", data=form, headers=copied)).status == 401
+        assert (await gateway.request("GET", UI, headers=other)).status == 200
+    assert await first.admin("GET", "/promotions") == {"promotions": []}
+
+
 def test_an_expiry_cannot_be_moved():
-    expiry, rest = session.new_session(ADMIN_TOKEN).split(".", 1)
-    assert not session.is_valid(f"{int(expiry) + 1}.{rest}", ADMIN_TOKEN)
+    expiry, rest = session.new_cookie(ADMIN_TOKEN).split(".", 1)
+    assert not session.read_cookie(f"{int(expiry) + 1}.{rest}", {ADMIN_TOKEN: Person("admin", "operator")})
 
 
 @pytest.mark.parametrize(
@@ -85,20 +102,16 @@ async def test_signing_in_leads_only_to_a_page_of_the_dashboard(gateway, wanted,
 
 
 async def test_a_form_needs_the_csrf_token_of_its_own_session(gateway):
-    async def csrf_of(cookie):
-        page = await (await gateway.request("GET", UI, headers=cookie)).text()
-        return re.search(r'name="csrf" value="(\w+)"', page)[1]
-
     async def post(headers, csrf):
         form = {**PROMOTE, "csrf": csrf}
         return (await gateway.request("POST", f"{UI}/change", data=form, headers=headers)).status
 
     ours, theirs = cookie_of(await sign_in(gateway)), cookie_of(await sign_in(gateway))
-    assert await post(ours, "") == await post(ours, await csrf_of(theirs)) == 403
+    assert await post(ours, "") == await post(ours, await csrf_of(gateway, theirs)) == 403
     assert await post({**BEARER, "Sec-Fetch-Site": "cross-site"}, "") == 403
     await read(gateway, "/change", **PROMOTE)
     assert await gateway.admin("GET", "/promotions") == {"promotions": []}
-    await post(ours, await csrf_of(ours))
+    await post(ours, await csrf_of(gateway, ours))
     assert (await gateway.admin("GET", "/ab-tests/tone"))["promoted"] == "treatment"
 
 

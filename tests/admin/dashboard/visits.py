@@ -36,6 +36,11 @@ def cookie_of(response):
     return {"Cookie": f"abgate_session={response.cookies['abgate_session'].value}"}
 
 
+async def csrf_of(gateway, cookie):
+    page = await (await gateway.request("GET", UI, headers=cookie)).text()
+    return re.search(r'name="csrf" value="(\w+)"', page)[1]
+
+
 def heading(page):
     return html.unescape(re.search(r"<h1>(.*?)</h1>", page, re.DOTALL)[1])
 

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from abgate.admin.dashboard.answers import Download, Redirect, View
 from abgate.admin.evals import OneRun
 from abgate.admin.operation import Name, Operations
+from abgate.admin.roles import Person
 from abgate.compare.alignment import align
 from abgate.compare.sources import Source
 from abgate.compare.summary import summarize
@@ -76,11 +77,12 @@ async def list_runs(runtime: Runtime, given: Listing) -> View:
     return View("evals.html", context)
 
 
-@pages.add("POST", "evals")
-async def start_run(runtime: Runtime, given: NewRun) -> Redirect:
+@pages.add("POST", "evals", needs="run_evals")
+async def start_run(runtime: Runtime, person: Person, given: NewRun) -> Redirect:
     kind, _, name = given.target.partition(":")
     request = RunRequest(given.eval, **({kind: name} if kind else {}))
-    return Redirect("run", {"id": (await runs.start_run(runtime, request, may_promote=True)).run_id})
+    started = await runs.start_run(runtime, request, may_promote=person.may("move_traffic"))
+    return Redirect("run", {"id": started.run_id})
 
 
 @pages.add("GET", "run")
@@ -90,7 +92,7 @@ async def show_run(runtime: Runtime, given: OneRun) -> View:
     )
 
 
-@pages.add("POST", "cancel")
+@pages.add("POST", "cancel", needs="run_evals")
 async def cancel_run(runtime: Runtime, given: OneRun) -> Redirect:
     await runs.cancel_run(runtime, given.id)
     return Redirect("run", {"id": given.id})

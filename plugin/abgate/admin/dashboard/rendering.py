@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -11,11 +10,11 @@ from aiohttp import hdrs, web
 
 from abgate.admin.dashboard import wording
 from abgate.admin.dashboard.answers import Download, Redirect, View
+from abgate.admin.dashboard.visit import Form, Visit
 from abgate.errors import StoreError
 from abgate.fingerprint import fingerprint
-from abgate.pacing import paced
+from abgate.pacing import off_loop_batches
 from abgate.reports.pages import STATIC, digest, environment
-from abgate.scoring.isolation import in_thread
 
 _HERE = Path(__file__).parent
 _TYPES = {".css": "text/css", ".js": "text/javascript"}
@@ -28,8 +27,8 @@ class Renderer:
         files = [file for folder in (STATIC, _HERE / "static") for file in sorted(folder.iterdir())]
         texts = {file.name: file.read_text(encoding="utf-8") for file in files if file.suffix in _TYPES}
         folder = f"static/{fingerprint(texts)}"  # so that browsers may keep them until they change
-        self._files = {f"{folder}/{name}": text for name, text in texts.items()}
         self._static_url = f"{root}/{folder}"
+        self._files = {f"{self._static_url}/{name}": text for name, text in texts.items()}
         self._pages = environment([_HERE / "templates"])
         self._pages.globals.update(url=self.url, say=wording)
         self._pages.filters["moment"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
@@ -47,11 +46,11 @@ class Renderer:
         }
 
     def url(self, page: str = "", /, **query: object) -> str:
-        given = urlencode({name: value for name, value in query.items() if value is not None})
+        given = urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
         return self._root + (page and f"/{page}") + (given and f"?{given}")
 
     async def respond(
-        self, request: web.Request, answer: View | Redirect | Download, csrf: str | None
+        self, request: web.Request, answer: View | Redirect | Download, visit: Visit
     ) -> web.StreamResponse:
         if isinstance(answer, Redirect):
             return self.redirect(answer)
@@ -59,16 +58,18 @@ class Renderer:
             saved_as = {"Content-Disposition": f'attachment; filename="{answer.file_name}"'}
             return await self._stream(request, answer.text, "text/csv", saved_as)
         if answer.is_long:
-            return await self._stream(request, _in_batches(self._pieces(answer, csrf)), "text/html", {})
-        return self._html("".join(self._pieces(answer, csrf)), 200)
+            return await self._stream(request, _in_batches(self._pieces(answer, visit)), "text/html", {})
+        return self.page(answer, visit)
 
-    def problem(self, status: int, message: str, csrf: str | None) -> web.Response:
-        view = View("problem.html", {"status": status, "message": message})
-        return self._html("".join(self._pieces(view, csrf)), status)
+    def page(self, view: View, visit: Visit | None, status: int = 200) -> web.Response:
+        return self._html("".join(self._pieces(view, visit)), status)
 
-    def sign_in(self, next_page: str, *, refused: bool) -> web.Response:
-        """It holds its styles inline, so that not even a static file is served without the token."""
-        page = self._pages.get_template("sign_in.html").render(next=next_page, refused=refused)
+    def problem(self, status: int, message: str, visit: Visit | None) -> web.Response:
+        return self.page(View("problem.html", {"status": status, "message": message}), visit, status)
+
+    def sign_in(self, next_page: str, *, typed: str = "", refused: bool = False) -> web.Response:
+        """It holds its styles inline, so that not even a static file is served without a token."""
+        page = self._pages.get_template("sign_in.html").render(next=next_page, typed=typed, refused=refused)
         response = self._html(page, 401)
         response.headers[hdrs.WWW_AUTHENTICATE] = "Bearer"
         return response
@@ -76,15 +77,19 @@ class Renderer:
     def redirect(self, to: Redirect) -> web.Response:
         return web.Response(status=303, headers={**self._headers, "Location": self.url(to.page, **to.query)})
 
-    def static(self, path: str) -> web.Response | None:
-        if path not in self._files:
-            return None
-        headers = {**self._headers, "Cache-Control": "private, max-age=31536000, immutable"}
-        return web.Response(text=self._files[path], content_type=_TYPES[Path(path).suffix], headers=headers)
+    def static_addresses(self) -> list[str]:
+        return list(self._files)
 
-    def _pieces(self, view: View, csrf: str | None) -> Iterator[str]:
-        template = self._pages.get_template(view.template)
-        return template.generate(view.context, csrf=csrf, static_url=self._static_url)
+    async def static(self, address: str, request: web.Request) -> web.Response:
+        headers = {**self._headers, "Cache-Control": "private, max-age=31536000, immutable"}
+        content_type = _TYPES[Path(address).suffix]
+        return web.Response(text=self._files[address], content_type=content_type, headers=headers)
+
+    def _pieces(self, view: View, visit: Visit | None) -> Iterator[str]:
+        about = visit.context() if visit else {"person": None, "form": Form()}
+        return self._pages.get_template(view.template).generate(
+            view.context, **about, static_url=self._static_url
+        )
 
     def _html(self, page: str, status: int) -> web.Response:
         return web.Response(
@@ -114,7 +119,7 @@ class Renderer:
 
 
 async def _in_batches(pieces: Iterator[str]) -> AsyncIterator[str]:
-    while batch := await in_thread(lambda: list(paced(islice(pieces, _PIECES_AT_ONCE)))):
+    async for batch in off_loop_batches(pieces, _PIECES_AT_ONCE):
         yield "".join(batch)
 
 

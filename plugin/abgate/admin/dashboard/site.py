@@ -1,104 +1,154 @@
 """From HTTP to a page's handler and back: who may ask, and how a mistake is shown."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from urllib.parse import parse_qsl
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from urllib.parse import parse_qs, parse_qsl, urlencode
 
-import msgspec
 from aiohttp import hdrs, web
+from msgspec import Struct
+from multidict import MultiDict, MultiMapping
 
-from abgate.admin.auth import AdminToken, matches
-from abgate.admin.dashboard import ab_tests, evals, prompts, records, session
-from abgate.admin.dashboard.answers import Download, Redirect, View
+from abgate.admin.auth import Tokens, matches
+from abgate.admin.dashboard import ab_tests, evals, prompts, records
+from abgate.admin.dashboard.answers import Redirect, View
 from abgate.admin.dashboard.rendering import Renderer
-from abgate.admin.operation import FAILURES
+from abgate.admin.dashboard.session import COOKIE, LIFETIME, Session, new_cookie, read_cookie
+from abgate.admin.dashboard.visit import Form, Visit
+from abgate.admin.fields import FieldError, build, fields_of, parse_fields
+from abgate.admin.operation import Operation, status_of
 from abgate.errors import ForbiddenError, InputError, NotFoundError, StoreError
 from abgate.rollout.runtime import Runtime
+from abgate.store.sign_outs import add_sign_out, is_signed_out
 from abgate_hooks import Rejection
 from abgate_hooks.headers import presented_key
 from abgate_hooks.limits import Limits
 
+_MODULES = (
+    ab_tests,
+    prompts,
+    evals,
+    records,
+)
 # Names travel in the query, never in the path, where a browser would rewrite a name such as "..".
-PAGES = {
-    (each.method, each.path): each
-    for module in (ab_tests, prompts, evals, records)
-    for each in module.pages.all
-}
-_MOST_FIELDS = 20
+PAGES = [page for module in _MODULES for page in module.pages.all]
+_VIEWS = {page.path: page for page in PAGES if page.method == hdrs.METH_GET}
+
+_MAX_FORM = 4 << 20  # a byte of text takes three in a form, and five when the sign-in page carries that form
+_MOST_FIELDS = 500
+_VISIT = web.RequestKey("visit", Visit)
+_SESSION = web.RequestKey("session", Session)
+_FIELDS = web.RequestKey("fields", MultiDict[str])
 
 
 class Site:
-    def __init__(self, runtime: Runtime, token: AdminToken, limits: Limits, *, root: str) -> None:
+    """A form is posted to the address that shows it, so that it can come back with what was typed."""
+
+    def __init__(self, runtime: Runtime, tokens: Tokens, *, root: str) -> None:
         self._runtime = runtime
-        self._token = token
-        self._limits = limits
+        self._tokens = tokens
         self._root = root
+        self._limits = Limits(_MAX_FORM)
         self._renderer = Renderer(root)
+        self._router = web.UrlDispatcher()
+        for page in PAGES:
+            for path in {self._renderer.url(page.path), f"{root}/{page.path}"}:
+                if page.method == hdrs.METH_GET:
+                    self._router.add_get(path, partial(self._show, page))
+                else:
+                    self._router.add_post(path, partial(self._submit, page))
+        for address in self._renderer.static_addresses():
+            self._router.add_get(address, partial(self._renderer.static, address))
+        self._router.add_post(f"{root}/sign-out", self._sign_out)
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
-        path, token = request.match_info.get("path", ""), self._token.of(self._runtime.config)
-        cookie = request.cookies.get(session.COOKIE, "")
-        csrf = session.csrf_token(cookie, token) if session.is_valid(cookie, token) else None
-        has_token = matches(presented_key(request.headers), token)
-        if (request.method, path) == (hdrs.METH_POST, "sign-in"):
-            return await self._sign_in(request, token)
-        if not (csrf or has_token):
-            wanted = f"{path}?{request.rel_url.raw_query_string}" if request.method == hdrs.METH_GET else ""
-            return self._renderer.sign_in(wanted, refused=False)
+        path = request.match_info.get("path", "")
         try:
-            if request.method != hdrs.METH_POST:
-                return await self._answer(request, path, request.query, csrf)
-            form = await self._form(request)
-            # A proxy that adds the token to every request makes it as easy to borrow as a cookie.
-            is_foreign = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
-            if is_foreign or not (has_token or matches(form.get("csrf", ""), csrf)):
-                raise ForbiddenError("this form is not from your present sign-in; open its page again")
-            return self._sign_out() if path == "sign-out" else await self._answer(request, path, form, csrf)
+            request[_FIELDS] = await self._fields(request)
+            if (request.method, path) == (hdrs.METH_POST, "sign-in"):
+                return await self._sign_in(request)
+            if not await self._admit(request):
+                return self._ask_to_sign_in(request, path)
+            route = await self._router.resolve(request)
+            if route.http_exception:
+                raise NotFoundError("there is no page at this address")
+            return await route.handler(request)
         except Rejection as rejection:
-            return self._renderer.problem(rejection.status, str(rejection), csrf)
+            return self._renderer.problem(rejection.status, str(rejection), request.get(_VISIT))
         except (InputError, StoreError) as error:
-            status = next(status for kind, status, _ in FAILURES if isinstance(error, kind))
-            return self._renderer.problem(status, str(error), csrf)
+            return self._renderer.problem(status_of(error)[0], str(error), request.get(_VISIT))
 
-    async def _answer(
-        self, request: web.Request, path: str, fields: Mapping[str, str], csrf: str | None
-    ) -> web.StreamResponse:
-        method = hdrs.METH_GET if request.method == hdrs.METH_HEAD else request.method
-        if method == hdrs.METH_GET and (file := self._renderer.static(path)) is not None:
-            return file
-        if not (page := PAGES.get((method, path))):
-            raise NotFoundError("there is no page at this address")
-        filled = {name: value for name, value in fields.items() if value}
+    async def _fields(self, request: web.Request) -> MultiDict[str]:
+        fields = MultiDict(request.query)
+        if request.method == hdrs.METH_POST:
+            fields.update(_parse_form(await self._limits.read_body(request)))
+        return fields
+
+    async def _admit(self, request: web.Request) -> bool:
+        config = self._runtime.config
+        session = read_cookie(request.cookies.get(COOKIE, ""), self._tokens.people(config))
+        if session and not await is_signed_out(self._runtime.database, session.id):
+            request[_SESSION], request[_VISIT] = session, Visit(session.person, session.csrf)
+        elif person := self._tokens.holder(presented_key(request.headers), config):
+            request[_VISIT] = Visit(person, None)
+        return _VISIT in request
+
+    async def _show(self, page: Operation, request: web.Request) -> web.StreamResponse:
+        visit = request[_VISIT]
+        return await self._renderer.respond(request, await self._call(page, visit, request[_FIELDS]), visit)
+
+    async def _submit(self, page: Operation, request: web.Request) -> web.StreamResponse:
+        visit, fields = request[_VISIT], request[_FIELDS]
+        _refuse_other_sites(request)
         try:
-            given = [msgspec.convert(filled, page.takes, strict=False)] if page.takes else []
-        except msgspec.ValidationError as error:
-            raise InputError(f"the address or the form is not right: {error}") from None
-        answer: View | Redirect | Download = await page.handler(self._runtime, *given)
-        return await self._renderer.respond(request, answer, csrf)
+            _require_csrf(request)
+            answer = await self._call(page, visit, fields)
+        except (InputError, StoreError) as error:
+            if isinstance(error, FieldError):
+                form = Form(fields, problems=error.problems)
+            else:
+                form = Form(fields, notice=str(error))
+            with suppress(InputError, StoreError):
+                return await self._form_again(page.path, replace(visit, form=form), status_of(error)[0])
+            raise
+        return await self._renderer.respond(request, answer, replace(visit, form=Form(fields)))
 
-    async def _form(self, request: web.Request) -> dict[str, str]:
-        body = await self._limits.read_body(request)
-        try:
-            return dict(parse_qsl(body.decode(), max_num_fields=_MOST_FIELDS))
-        except ValueError:
-            raise Rejection(400, "The request's body is not a form.") from None
+    async def _call(self, page: Operation, visit: Visit, fields: MultiMapping[str]) -> Any:
+        visit.person.require(page.needs)
+        given = _given(fields, page.takes) if page.takes else None
+        return await page.call(self._runtime, visit.person, given)
 
-    async def _sign_in(self, request: web.Request, token: str) -> web.Response:
-        form: dict[str, str] = {}
-        with suppress(Rejection):
-            form = await self._form(request)
-        if not matches(form.get("token", "").strip(), token):
-            return self._renderer.sign_in(form.get("next", ""), refused=True)
+    async def _form_again(self, path: str, visit: Visit, status: int) -> web.Response:
+        view = await self._call(_VIEWS[path], visit, visit.form.typed) if path in _VIEWS else None
+        if not isinstance(view, View):
+            raise NotFoundError("there is no form at this address")
+        return self._renderer.page(view, visit, status)
+
+    def _ask_to_sign_in(self, request: web.Request, path: str) -> web.Response:
+        if request.method == hdrs.METH_POST and not _is_from_another_site(request):
+            return self._renderer.sign_in(path, typed=urlencode(list(request[_FIELDS].items())))
+        return self._renderer.sign_in(f"{path}?{request.rel_url.raw_query_string}")
+
+    async def _sign_in(self, request: web.Request) -> web.Response:
+        """A form that was sent while signed out is shown again, to be sent by whoever has now signed in."""
+        fields, config = request[_FIELDS], self._runtime.config
+        token, wanted, typed = (fields.get(name, "").strip() for name in ("token", "next", "typed"))
+        cookie = new_cookie(token)
+        if not (session := read_cookie(cookie, self._tokens.people(config))):
+            return self._renderer.sign_in(wanted, typed=typed, refused=True)
         # The address is built anew from a page of our own, so it cannot lead elsewhere.
-        page, _, query = form.get("next", "").partition("?")
-        is_page = (hdrs.METH_GET, page) in PAGES
-        response = self._renderer.redirect(
-            Redirect(page, dict(parse_qsl(query))) if is_page else Redirect("")
-        )
+        path, _, query = wanted.partition("?")
+        is_page = path in _VIEWS and not typed
+        response = self._renderer.redirect(Redirect(path, parse_qs(query)) if is_page else Redirect(""))
+        if typed:
+            form = Form(_parse_form(typed.encode()), notice="Your sign-in had ended. Send the form again.")
+            with suppress(InputError, StoreError):
+                response = await self._form_again(path, Visit(session.person, session.csrf, form), 200)
         response.set_cookie(
-            session.COOKIE,
-            session.new_session(token),
-            max_age=session.LIFETIME,
+            COOKIE,
+            cookie,
+            max_age=LIFETIME,
             path=self._root,
             secure=_is_https(request),
             httponly=True,
@@ -106,10 +156,51 @@ class Site:
         )
         return response
 
-    def _sign_out(self) -> web.Response:
+    async def _sign_out(self, request: web.Request) -> web.Response:
+        _refuse_other_sites(request)
+        _require_csrf(request)
+        if session := request.get(_SESSION):
+            await add_sign_out(self._runtime.database, session.id, session.expires_at)
         response = self._renderer.redirect(Redirect(""))
-        response.del_cookie(session.COOKIE, path=self._root)
+        response.del_cookie(COOKIE, path=self._root)
         return response
+
+
+def _parse_form(body: bytes) -> MultiDict[str]:
+    try:
+        pairs = parse_qsl(body.decode(), keep_blank_values=True, max_num_fields=_MOST_FIELDS)
+    except ValueError:
+        raise InputError("the request's body is not a form") from None
+    return MultiDict((name, value.replace("\r\n", "\n")) for name, value in pairs)  # as it was typed
+
+
+def _given(fields: MultiMapping[str], kind: type[Struct]) -> Struct:
+    """A field that was left empty counts as not given."""
+    filled = MultiDict((name, value) for name, value in fields.items() if value)
+    required = [name for name, field in fields_of(kind).items() if field.required]
+    problems = {name: "this is needed" for name in required if name not in filled}
+    try:
+        values = parse_fields(filled, kind)
+    except FieldError as error:
+        problems |= error.problems
+    if problems:
+        raise FieldError(problems)
+    return build(values, kind)
+
+
+def _is_from_another_site(request: web.Request) -> bool:
+    return request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
+
+
+def _refuse_other_sites(request: web.Request) -> None:
+    """Even with a Bearer token: a proxy that adds one to every request makes it as easy to borrow."""
+    if _is_from_another_site(request):
+        raise ForbiddenError("this form was sent from another site")
+
+
+def _require_csrf(request: web.Request) -> None:
+    if (csrf := request[_VISIT].csrf) and not matches(request[_FIELDS].get("csrf", ""), csrf):
+        raise ForbiddenError("this form is from an earlier sign-in; send it again")
 
 
 def _is_https(request: web.Request) -> bool:

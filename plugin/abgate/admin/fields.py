@@ -1,0 +1,56 @@
+"""From the text of an address or a form to the typed fields of a Struct."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from multidict import MultiMapping
+
+from abgate.errors import InputError
+
+
+class FieldError(InputError):
+    """Problems by the name of their field, so that a form can show each where it belongs."""
+
+    def __init__(self, problems: Mapping[str, str]) -> None:
+        self.problems = dict(problems)
+        super().__init__("; ".join(f"{name}: {problem}" for name, problem in problems.items()))
+
+
+@cache
+def fields_of(kind: type[Struct]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.encode_name: field for field in msgspec.structs.fields(kind)}
+
+
+def parse_fields(texts: MultiMapping[str], kind: type[Struct]) -> dict[str, Any]:
+    """The fields of `kind` that are among the texts. A list takes every text that has its name."""
+    values, problems = {}, {}
+    for name, field in fields_of(kind).items():
+        if name in texts:
+            text = texts.getall(name) if _is_list(field.type) else texts.getall(name)[-1]
+            try:
+                values[name] = msgspec.convert(text, field.type, strict=False)
+            except (msgspec.ValidationError, UnicodeError) as error:
+                problems[name] = str(error)
+    if problems:
+        raise FieldError(problems)
+    return values
+
+
+def build(values: object, kind: type[Struct]) -> Struct:
+    """Raises InputError, which lists the valid names where one is unknown."""
+    known = fields_of(kind)
+    is_closed = kind.__struct_config__.forbid_unknown_fields
+    if is_closed and isinstance(values, dict) and (unknown := [name for name in values if name not in known]):
+        raise InputError(f"there is no field {unknown[0][:100]!r}; choose from {', '.join(known)}")
+    try:
+        return msgspec.convert(values, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(str(error)) from None
+
+
+@cache
+def _is_list(annotation: Any) -> bool:
+    return isinstance(msgspec.inspect.type_info(annotation), msgspec.inspect.CollectionType)
