@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.inspect import CollectionType, FloatType, IntType, StrType, Type, UnionType, type_info
 from multidict import MultiMapping
 
 from abgate.errors import InputError
@@ -29,11 +30,11 @@ def parse_fields(texts: MultiMapping[str], kind: type[Struct]) -> dict[str, Any]
     values, problems = {}, {}
     for name, field in fields_of(kind).items():
         if name in texts:
-            text = texts.getall(name) if _is_list(field.type) else texts.getall(name)[-1]
+            text = texts.getall(name) if is_list(field.type) else texts.getall(name)[-1]
             try:
                 values[name] = msgspec.convert(text, field.type, strict=False)
             except (msgspec.ValidationError, UnicodeError) as error:
-                problems[name] = str(error)
+                problems[name] = _requirement(type_info(field.type), text) or str(error)
     if problems:
         raise FieldError(problems)
     return values
@@ -52,5 +53,22 @@ def build(values: object, kind: type[Struct]) -> Struct:
 
 
 @cache
-def _is_list(annotation: Any) -> bool:
-    return isinstance(msgspec.inspect.type_info(annotation), msgspec.inspect.CollectionType)
+def is_list(annotation: Any) -> bool:
+    return isinstance(type_info(annotation), CollectionType)
+
+
+def _requirement(kind: Type, text: str | list[str]) -> str | None:
+    """In plainer words than msgspec's, for the mistakes that people make in a form."""
+    match kind:
+        case UnionType(types=(first, *_)):
+            return _requirement(first, text)
+        case IntType() | FloatType():
+            bounds = {"at least": kind.ge, "above": kind.gt, "at most": kind.le, "below": kind.lt}
+            limits = " and ".join(
+                f"{words} {bound:,}" for words, bound in bounds.items() if bound is not None
+            )
+            number = "a whole number" if isinstance(kind, IntType) else "a number"
+            return f"must be {number}, {limits}" if limits else f"must be {number}"
+        case StrType(max_length=int(longest)) if len(text) > longest:
+            return f"has {len(text):,} characters, and may have {longest:,}"
+    return None

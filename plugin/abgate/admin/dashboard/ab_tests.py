@@ -1,14 +1,12 @@
-"""The list of tests, a test, and what an operator can do to it. A GET asks; the POST then does it."""
+"""The list of tests, and a test's page."""
 
 from contextlib import suppress
-from typing import Literal
 
-from abgate.admin.ab_tests import Experiment
-from abgate.admin.dashboard.answers import Redirect, View
+from abgate.admin.dashboard.answers import View
 from abgate.admin.operation import Name, Operations
 from abgate.decide.verdict import Verdict
 from abgate.errors import NotFoundError
-from abgate.rollout import actions, promotion, results
+from abgate.rollout import promotion, results
 from abgate.rollout.runtime import Runtime
 from abgate.store.pages import Paging
 from abgate.store.requests import read_feedback
@@ -21,11 +19,6 @@ _TESTS_A_PAGE, _FEEDBACK_A_PAGE = 10, 8
 class OneTest(Paging, frozen=True, kw_only=True):
     name: Name
     revision: Name | None = None
-
-
-class Step(Experiment, frozen=True):
-    action: Literal["promote", "roll-back", "pause", "resume"]
-    variant: Name
 
 
 @pages.add("GET", "")
@@ -66,28 +59,6 @@ async def show_test(runtime: Runtime, given: OneTest) -> View:
         "given": given,
     }
     return View("test.html", context)
-
-
-@pages.add("GET", "change")
-async def confirm_change(runtime: Runtime, given: Step) -> View:
-    runtime.catalog.test(given.experiment).variant(given.variant)
-    context = {
-        "step": given,
-        "test": await results.live_results(runtime, given.experiment),
-        "offline": await _offline_verdict(runtime, given.experiment),
-        "pause": runtime.snapshot.pauses.get((given.experiment, given.variant)),
-    }
-    return View("change.html", context)
-
-
-@pages.add("POST", "change")
-async def change(runtime: Runtime, given: Step) -> Redirect:
-    if given.action == "roll-back":
-        await actions.roll_back(runtime, given.experiment)
-    else:
-        act = {"promote": actions.promote, "pause": actions.pause, "resume": actions.resume}[given.action]
-        await act(runtime, given.experiment, given.variant)
-    return Redirect("test", {"name": given.experiment})
 
 
 async def _offline_verdict(runtime: Runtime, name: str) -> Verdict | None:

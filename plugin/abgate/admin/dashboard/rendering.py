@@ -32,6 +32,7 @@ class Renderer:
         self._pages = environment([_HERE / "templates"])
         self._pages.globals.update(url=self.url, say=wording)
         self._pages.filters["moment"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
+        self._pages.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
         for name in self._pages.list_templates():
             self._pages.get_template(name)
         self._headers = {

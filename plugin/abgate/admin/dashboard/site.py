@@ -11,12 +11,12 @@ from msgspec import Struct
 from multidict import MultiDict, MultiMapping
 
 from abgate.admin.auth import Tokens, matches
-from abgate.admin.dashboard import ab_tests, evals, prompts, records
+from abgate.admin.dashboard import ab_tests, changes, evals, prompts, records
 from abgate.admin.dashboard.answers import Redirect, View
 from abgate.admin.dashboard.rendering import Renderer
 from abgate.admin.dashboard.session import COOKIE, LIFETIME, Session, new_cookie, read_cookie
 from abgate.admin.dashboard.visit import Form, Visit
-from abgate.admin.fields import FieldError, build, fields_of, parse_fields
+from abgate.admin.fields import FieldError, build, fields_of, is_list, parse_fields
 from abgate.admin.operation import Operation, status_of
 from abgate.errors import ForbiddenError, InputError, NotFoundError, StoreError
 from abgate.rollout.runtime import Runtime
@@ -27,6 +27,7 @@ from abgate_hooks.limits import Limits
 
 _MODULES = (
     ab_tests,
+    changes,
     prompts,
     evals,
     records,
@@ -175,8 +176,9 @@ def _parse_form(body: bytes) -> MultiDict[str]:
 
 
 def _given(fields: MultiMapping[str], kind: type[Struct]) -> Struct:
-    """A field that was left empty counts as not given."""
-    filled = MultiDict((name, value) for name, value in fields.items() if value)
+    """A field that was left empty counts as not given, unless it holds a place in a list."""
+    lists = {name for name, field in fields_of(kind).items() if is_list(field.type)}
+    filled = MultiDict((name, value) for name, value in fields.items() if value or name in lists)
     required = [name for name, field in fields_of(kind).items() if field.required]
     problems = {name: "this is needed" for name in required if name not in filled}
     try:

@@ -1,0 +1,58 @@
+// Keeps what is typed into a form[data-draft] in this tab's storage, so that it outlasts a refresh and
+// a sign-in. The draft goes once a button[data-final] has sent it and it was not refused.
+"use strict";
+
+(() => {
+  const SENT = "abgate sent";
+  const form = document.querySelector("form[data-draft]");
+  const cameBack = "cameBack" in document.querySelector(".view").dataset;
+
+  // A page that answers a POST is refreshed as a GET, which repeats no change and no paid call.
+  if (cameBack && form) history.replaceState(null, "", form.action);
+
+  if (!document.querySelector("[role=alert]")) sessionStorage.removeItem(sessionStorage.getItem(SENT));
+  sessionStorage.removeItem(SENT);
+  if (!form) return;
+
+  const key = `abgate draft ${form.action.split("#")[0]}`;
+  const fields = () => [...form.elements].filter((field) => field.name && !["hidden", "submit"].includes(field.type));
+  const property = (field) => (field.type === "checkbox" ? "checked" : "value");
+
+  function save() {
+    const values = fields().map((field) => [field.id || field.name, field[property(field)]]);
+    sessionStorage.setItem(key, JSON.stringify(Object.fromEntries(values)));
+  }
+
+  // Filling one field may add others after it, as a prompt's text adds its variables.
+  function restore(draft) {
+    let restored = false;
+    for (let place = 0, field; (field = fields()[place]); place++) {
+      const value = draft[field.id || field.name];
+      const isOffered = !field.options || [...field.options].some((option) => option.value === value);
+      if (value === undefined || !isOffered || value === field[property(field)]) continue;
+      field[property(field)] = value;
+      field.dispatchEvent(new Event("input", { bubbles: true }));
+      field.closest("details")?.setAttribute("open", "");
+      restored = true;
+    }
+    return restored;
+  }
+
+  addEventListener("DOMContentLoaded", () => {
+    const notice = form.querySelector("[data-restored]");
+    if (cameBack) save();
+    else if (restore(JSON.parse(sessionStorage.getItem(key) ?? "{}")) && notice) notice.hidden = false;
+    notice?.querySelector("button").addEventListener("click", () => {
+      sessionStorage.removeItem(key);
+      location.replace(location.pathname + location.search);
+    });
+    form.addEventListener("input", save);
+  });
+
+  form.addEventListener("submit", (event) => {
+    if (form.querySelector("[aria-busy]")) return event.preventDefault();
+    event.submitter?.setAttribute("aria-busy", "true");
+    if (event.submitter?.matches("[data-final]")) sessionStorage.setItem(SENT, key);
+  });
+  addEventListener("pageshow", () => form.querySelector("[aria-busy]")?.removeAttribute("aria-busy"));
+})();
