@@ -1,78 +1,95 @@
-"""Reading a provider's answer as it passes: its usage, how it ended, and on request its text."""
+"""Reading a provider's answer as it passes: its usage, how it ended, and on request what it says."""
 
-from contextlib import suppress
+from collections.abc import Mapping
 from time import monotonic
 from typing import Any
 
+from msgspec import Raw
+
 from abgate_hooks import rawjson
-from abgate_hooks.dialects import Dialect, Usage
+from abgate_hooks.dialects import Dialect
 from abgate_hooks.dialects.base import error_frame
+from abgate_hooks.dialects.content import as_objects, error_code
+from abgate_hooks.output import UNKNOWN_USAGE, Output, Usage
 from abgate_hooks.sse import Framer, frame_data, marked_frames
 
-_UNKNOWN = Usage()
 _MOST_KEPT = 16 << 20
+_LONGEST_ID = 256
 
 
 class Answer:
-    """Set `keep` before the answer arrives in order to read its `text` afterwards."""
+    """Set `keep` before the answer arrives in order to read its `output` afterwards."""
 
     __slots__ = (
         "_dialect",
+        "_ended_choices",
         "_framer",
+        "_id",
         "_kept",
         "_reported",
-        "failed",
+        "_request",
+        "failure",
         "finished",
         "first_token_at",
         "hide_usage",
         "keep",
     )
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, request: Mapping[str, Raw] = {}) -> None:
         self.keep = False
         self.hide_usage = False
         self.finished = False
-        self.failed = False
+        self.failure: str | None = None  # the provider's code for it, never its message
         self.first_token_at: float | None = None
         self._dialect = dialect
+        self._request = request
+        self._id: object = None
         self._reported: dict[str, Any] | None = None
         self._framer: Framer | None = None
+        self._ended_choices: frozenset[str] = frozenset()
         self._kept: bytes | bytearray = b""
 
     @property
+    def id(self) -> str | None:
+        """The `id` in the answer's body, which is the provider's."""
+        given = self._id
+        return given if type(given) is str and 0 < len(given) <= _LONGEST_ID and given.isprintable() else None
+
+    @property
     def usage(self) -> Usage:
-        return self._dialect.usage(self._reported) if self.finished and self._reported else _UNKNOWN
+        return self._dialect.usage(self._reported) if self.finished and self._reported else UNKNOWN_USAGE
 
     @property
     def kept_bytes(self) -> int:
         return len(self._kept)
 
     @property
-    def text(self) -> str | None:
-        """What the model wrote. None unless it was kept and whole, or where it only called a tool."""
-        if not self.keep or not self.finished or self.failed:
+    def output(self) -> Output | None:
+        """What the model answered, parsed anew each time. None unless it was kept, whole and an answer."""
+        if not self.keep or not self.finished or self.failure:
             return None
         kept = bytes(self._kept)
-        text = self._text_of(kept)
-        return None if not text and self._dialect.tool_call.search(kept) else text
+        if self._framer is None:
+            return self._dialect.output(rawjson.value(kept), self.usage)
+        frames = [frame_data(kept[start:end]) for start, end in marked_frames(kept, (b"data:",))]
+        return self._dialect.output(self._dialect.assemble(as_objects(frames)), self.usage)
 
-    def _text_of(self, kept: bytes) -> str | None:
-        if self._framer is not None:
-            frames = marked_frames(kept, (b"data:",))
-            return "".join(self._dialect.frame_text(frame_data(kept[start:end])) for start, end in frames)
-        with suppress(ValueError):
-            return self._dialect.text(rawjson.value(kept))
-        return None
+    @property
+    def text(self) -> str | None:
+        """The text of `output`. None where there is no output, or where it only calls a tool."""
+        output = self.output
+        return output.text if output and (output.text or not output.tool_calls) else None
 
     def read_whole(self, body: bytes) -> None:
         """Read an answer that is not streamed. It is not `finished` unless it is a JSON object."""
         try:
             fields = rawjson.fields(body)
-            reported = rawjson.value(fields.get("usage"))
+            reported, self._id = rawjson.value(fields.get("usage")), rawjson.value(fields.get("id"))
+            error = rawjson.value(fields.get("error"))
+            self.failure = error_code(error) if error else self._dialect.failure(fields)
         except ValueError:
             return
         self.finished = True
-        self.failed = rawjson.opens_with(fields.get("error"), b'{"')
         if type(reported) is dict:
             self._reported = reported
         if self.keep:
@@ -87,13 +104,13 @@ class Answer:
 
     def read_end(self, problem: str | None = None) -> bytes:
         """The stream has ended, perhaps for a `problem`. Returns the last bytes for the caller."""
-        rest, told = self._framer.rest() if self._framer else b"", self.failed
+        rest, told = self._framer.rest() if self._framer else b"", self.failure
         last = self._read_frames(rest + b"\n\n") if rest else rest  # it may lack only its blank line
-        if self.failed:
+        if self.failure:
             return rest if told else last
         if self.finished:
             return last[:-2]
-        self.failed = True  # an SDK takes a quiet end for a whole answer
+        self.failure = "incomplete_stream"  # an SDK takes a quiet end for a whole answer
         return error_frame(problem or "The provider's stream ended before the answer was complete.")
 
     def _read_frames(self, block: bytes) -> bytes:
@@ -109,7 +126,12 @@ class Answer:
         for start, end in spans:
             frame = self._dialect.read_frame(frame_data(block[start:end]))
             self.finished |= frame.finished
-            self.failed |= frame.failed
+            self.failure = self.failure or frame.failure
+            self._id = self._id or frame.answer_id
+            if frame.ended_choices:  # some servers send no terminator after the last choice
+                self._ended_choices = self._ended_choices.union(frame.ended_choices)
+                asked_for = rawjson.value(self._request.get("n"))
+                self.finished |= type(asked_for) is not int or len(self._ended_choices) >= asked_for
             if frame.usage:  # a later report overwrites what it repeats
                 given = {name: count for name, count in frame.usage.items() if count is not None}
                 self._reported = {**(self._reported or {}), **given}

@@ -1,9 +1,12 @@
 """The JSON body of a request, as hooks read and change it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from abgate_hooks import rawjson
 from abgate_hooks.dialects import Dialect
+from abgate_hooks.dialects.base import Headers
+from abgate_hooks.dialects.content import Json
 from abgate_hooks.rawjson import Fields
 
 
@@ -33,6 +36,17 @@ class Document:
             self.fields.pop(name, None)
         else:
             self.fields[name] = rawjson.raw(value)
+
+    def set_params(self, params: Json, headers: Headers) -> None:
+        """Set params under this dialect's names, for the API version that `headers` name."""
+        self.changed = True
+        self.dialect.set_params(self.fields, params, headers)
+
+    def reword_tools(self, wording: Mapping[str, Json]) -> bool:
+        """Give tools, by name, another `description` or `parameters`. True if the request has one of them."""
+        found = self.dialect.reword_tools(self.fields, wording)
+        self.changed |= found
+        return found
 
     def prepend_system(self, text: str, *, replace: bool = False) -> None:
         """Put `text` before the caller's system text, or with `replace` in its place."""

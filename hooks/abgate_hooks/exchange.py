@@ -50,6 +50,7 @@ class Exchange:
         "stream",
     )
     document: Document
+    answer: Answer
     alias: str  # the model that the caller asked for
     model: str  # the alias to route to
     stream: bool
@@ -65,7 +66,6 @@ class Exchange:
         self.limits = limits
         self.headers = dict.fromkeys(dialect.id_headers, self.request_id)  # added to the answer
         self.state: dict[object, Any] = {}
-        self.answer = Answer(dialect)
         self.provider_model: str | None = None
         self.outcome: Outcome = "error"
         self.status: int | None = None
@@ -84,6 +84,7 @@ class Exchange:
             raise malformed(error) from None
         self._original = body
         self.document = Document(self.dialect, fields)
+        self.answer = Answer(self.dialect, fields)
         self.alias = self.model = model
         self.stream = rawjson.opens_with(fields.get("stream"), b"t")
 
@@ -147,7 +148,7 @@ class Exchange:
         self.latency = monotonic() - self.started
         if isinstance(error, Rejection | web.HTTPException):
             self.status = error.status
-        elif self.answer.failed or (self.status or 0) >= 300:
+        elif self.answer.failure or (self.status or 0) >= 300:
             self.outcome = "error"
         elif self.answer.finished:
             self.outcome = "ok"

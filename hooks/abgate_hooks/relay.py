@@ -71,7 +71,7 @@ async def _relay_whole(
         exchange.answer.read_whole(body)
         if not exchange.answer.finished:
             raise Rejection(502, "The provider's answer is not a JSON object.", code="provider_error")
-    if upstream.status >= 300 or exchange.answer.failed:
+    if upstream.status >= 300 or exchange.answer.failure:
         body = blank(secret, body)
     response = web.Response(status=upstream.status, headers=headers, body=body)
     if len(body) > _SOCKET_BUFFER:
@@ -104,7 +104,7 @@ async def _relay_stream(
             while chunk := await read():
                 if frames := read_chunk(chunk):
                     writing, deadline.at = True, monotonic() + patience
-                    await write(blank(secret, frames) if answer.failed else frames)
+                    await write(blank(secret, frames) if answer.failure else frames)
                     writing, deadline.at = False, monotonic() + timeout
     except TimeoutError:
         problem = f"The provider sent no frame for {timeout:g} s."

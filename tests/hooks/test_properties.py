@@ -6,6 +6,7 @@ from itertools import pairwise
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from abgate.testing import Scripted
 from abgate.testing.wire import WRITERS, Content
 from abgate_hooks import Answer, Document, Usage, rawjson
 from abgate_hooks.dialects import CHAT, DIALECTS, MESSAGES, RESPONSES
@@ -74,18 +75,34 @@ def relayed(dialect, stream, cuts):
 cuttings = st.lists(st.integers(0, 5000), max_size=40) | st.integers(1, 9).map(lambda n: range(0, 5000, n))
 
 
+scripts = st.builds(
+    Scripted,
+    text=texts,
+    reasoning=texts,
+    tool_calls=st.lists(st.tuples(st.just("find"), st.dictionaries(texts, values, max_size=2)), max_size=2),
+    ending=st.sampled_from(["stop", "length", "content_filter", "refusal"]),
+    id=st.just("answer-1"),
+)
+
+
 @seeded
-@given(st.sampled_from(DIALECTS), texts, st.sampled_from([b"\n", b"\r\n", b"\r"]), st.booleans(), cuttings)
-def test_any_cutting_gives_the_same_bytes_and_usage(dialect, text, newline, spare_lines, cuts):
+@given(st.sampled_from(DIALECTS), scripts, st.sampled_from([b"\n", b"\r\n", b"\r"]), st.booleans(), cuttings)
+def test_any_cutting_gives_the_bytes_and_usage_of_the_uncut_stream(
+    dialect, script, newline, spare_lines, cuts
+):
     def stream(asks_for_usage):
         request = {"model": "m", "stream_options": {"include_usage": asks_for_usage}}
-        frames = WRITERS[dialect.path].frames(Content(request, text, None, 11, 5))
+        frames = WRITERS[dialect.path].frames(Content(request, script, Usage(11, 5)))
         return b"".join([b": ping\n\n\n" * spare_lines, *frames]).replace(b"\n", newline)
 
     sent, answer = relayed(dialect, stream(True), cuts)
+    uncut_sent, uncut = relayed(dialect, stream(True), [])
 
-    assert sent == stream(False)
-    assert (answer.usage, answer.text, answer.failed) == (Usage(11, 5), text, False)
+    assert sent == uncut_sent == stream(False)
+    assert answer.usage == uncut.usage == Usage(11, 5)
+    assert answer.output == uncut.output
+    assert (answer.output.text, answer.id, answer.failure) == (script.text, "answer-1", None)
+    assert [call.arguments for call in answer.output.tool_calls] == [call.arguments for call in script.calls]
 
 
 PIECES = [b"\n", b"\r", b"\r\n", b"\xff", b"data: ", b"{", b"[DONE]", b'{"error":{"a":1}}', b'"usage"']
@@ -94,15 +111,9 @@ PIECES = [b"\n", b"\r", b"\r\n", b"\xff", b"data: ", b"{", b"[DONE]", b'{"error"
 @seeded
 @given(st.sampled_from(DIALECTS), st.lists(st.sampled_from(PIECES), max_size=30).map(b"".join), cuttings)
 def test_garbage_ends_as_whole_or_as_failed_however_it_is_cut(dialect, garbage, cuts):
-    _, whole = relayed(dialect, garbage, [])
-    _, cut = relayed(dialect, garbage, cuts)
+    whole_sent, whole = relayed(dialect, garbage, [])
+    cut_sent, cut = relayed(dialect, garbage, cuts)
 
-    assert whole.finished or whole.failed
-    assert cut.finished or cut.failed
-
-
-def test_messages_count_cached_tokens_as_input_and_absurd_counts_as_unknown():
-    reported = {"input_tokens": 1, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 300}
-
-    assert MESSAGES.usage(reported | {"output_tokens": 4}) == Usage(321, 4, 20)
-    assert CHAT.usage({"prompt_tokens": -1, "completion_tokens": 1 << 70}) == Usage()
+    assert whole.finished or whole.failure
+    assert (cut.finished, cut.failure, cut.usage) == (whole.finished, whole.failure, whole.usage)
+    assert cut_sent.split() == whole_sent.split()

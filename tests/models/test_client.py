@@ -8,6 +8,7 @@ from abgate.config.load import load_config
 from abgate.models.calls import ModelCall, ModelError, Question, Reply
 from abgate.models.client import ModelClient
 from abgate.testing import Scripted
+from abgate_hooks import Output, Usage
 from tests.harness import PROVIDER_KEY, make_config
 from tests.hooks.wires import HELLO, USAGE, RawProvider, head, then_silence
 
@@ -39,10 +40,11 @@ async def test_a_question_goes_out_in_the_providers_dialect_and_is_priced(provid
     reply = await ask(make_config(provider.url, kind=kind))
 
     (request,) = provider.received
-    assert (request.path, request.body) == (path, {"model": "smol", "temperature": 0, **fields})
+    sampling = {} if kind == "anthropic" else {"temperature": 0}  # its current version refuses that
+    assert (request.path, request.body) == (path, {"model": "smol", **sampling, **fields})
     assert request.headers["Authorization"] == f"Bearer {PROVIDER_KEY}"
-    assert request.headers.get("anthropic-version") == ("2023-06-01" if kind == "anthropic" else None)
-    assert reply == Reply("You said: hello", 3, 3, pytest.approx(9e-6))
+    assert request.headers.get("anthropic-version") == ("2026-10-21" if kind == "anthropic" else None)
+    assert reply == Reply(Output("You said: hello", usage=Usage(3, 3)), pytest.approx(9e-6), "smol")
 
 
 async def test_failover_goes_only_to_the_same_model_and_no_price_is_no_cost(provider):
@@ -55,7 +57,7 @@ async def test_failover_goes_only_to_the_same_model_and_no_price_is_no_cost(prov
     config["ai"]["providers"].append({"name": "spare", "kind": "anthropic", "base_url": provider.url})
     provider.respond = lambda request: Scripted(status=503) if len(provider.received) == 1 else "yes"
 
-    assert await ask(config) == Reply("yes", 3, 1, None)
+    assert await ask(config) == Reply(Output("yes", usage=Usage(3, 1)), None, "unpriced")
     assert [request.path for request in provider.received] == ["/v1/chat/completions", "/v1/messages"]
 
 
@@ -95,7 +97,7 @@ async def test_retry_after_may_be_a_date(provider, spell):
         (then_silence(b""), "did not answer within 0.3 s"),
         (then_silence(head("application/json") + b"{"), "broke off"),
         (head("text/html") + b"<p>Sign\nin</p>", "holds no text: <p>Sign in</p>"),
-        (head("application/json") + b'{"error":"%b"}' % PROVIDER_KEY.encode(), "no text: [redacted]"),
+        (head("application/json") + b'{"error":"%b"}' % PROVIDER_KEY.encode(), "(error): [redacted]"),
         (head("application/json", status=400) + b'[{"error":{"message":"wrapped"}}]', "HTTP 400: wrapped"),
         (head("text/plain", "Location: /v1/elsewhere", status=307), "HTTP 307"),
     ],
@@ -117,10 +119,10 @@ async def test_an_unknown_alias_names_the_nearest(provider):
 @pytest.mark.parametrize(
     ("answer", "reply"),
     [
-        ("hi", Reply("hi")),
+        ("<think>Hm.</think>hi", Reply(Output("hi"), None, "smol")),
         (
             {"choices": [{"message": {"content": "hi"}}], "usage": USAGE},
-            Reply("hi", 7, 3, pytest.approx(13e-6)),
+            Reply(Output("hi", usage=Usage(7, 3)), pytest.approx(13e-6), "smol"),
         ),
     ],
 )

@@ -1,11 +1,11 @@
 """All knowledge of wire formats. A new dialect is one new file, and one name here."""
 
-from abgate_hooks.dialects.base import Dialect, Usage
+from abgate_hooks.dialects.base import Dialect
 from abgate_hooks.dialects.chat import ChatCompletions
 from abgate_hooks.dialects.messages import Messages
 from abgate_hooks.dialects.responses import Responses
 
-__all__ = ["CHAT", "DIALECTS", "MESSAGES", "RESPONSES", "Dialect", "Usage", "dialect_at"]
+__all__ = ["CHAT", "DIALECTS", "MESSAGES", "RESPONSES", "Dialect", "dialect_at"]
 
 CHAT = ChatCompletions()
 RESPONSES = Responses()

@@ -1,25 +1,30 @@
-"""What abgate must know about a wire format, and the parts that the formats share."""
+"""What abgate must know about a wire format. Chat Completions' form is the neutral one between them."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from abgate_hooks import rawjson
+from abgate_hooks.dialects.content import (
+    Json,
+    as_key,
+    as_object,
+    as_objects,
+    as_parts,
+    function_of,
+    role,
+    text_of,
+)
+from abgate_hooks.output import Output, Usage
 from abgate_hooks.rawjson import Fields
 from abgate_hooks.rejection import JsonError, Rejection
 
-Json = Mapping[str, Any]
-
-
-class Usage(Struct, frozen=True, gc=False):
-    """Tokens as the provider reported them. `input_tokens` includes `cached_tokens`."""
-
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cached_tokens: int | None = None
+Headers = Mapping[str, str]
+# Where a param goes in a request: a field, or a field and a member of it. An empty path goes nowhere.
+Placed = tuple[tuple[str, ...], Any]
 
 
 class Frame(Struct, frozen=True, gc=False):
@@ -27,47 +32,33 @@ class Frame(Struct, frozen=True, gc=False):
 
     usage: Json | None = None
     finished: bool = False
-    failed: bool = False
+    failure: str | None = None
+    answer_id: object = None
+    ended_choices: Sequence[str] = ()
     usage_only: bool = False
 
 
 class Dialect(ABC):
     """One LLM API. Its methods raise ValueError where a request has the wrong shape."""
 
+    name: ClassVar[str]
     path: ClassVar[str]
     id_headers: ClassVar[tuple[str, ...]] = ("x-request-id",)
     marks: ClassVar[tuple[bytes, ...]]  # a frame that holds none of these is relayed unread
     first_token: ClassVar[re.Pattern[bytes]]
-    tool_call: ClassVar[re.Pattern[bytes]]  # it is found in an answer that calls a tool, whole or streamed
+    schema_key: ClassVar[str] = "parameters"  # where a tool has the schema of its arguments
     # The fields of a copy that nobody waits for: it is not streamed, and leaves nothing at the provider.
     side_call: ClassVar[Json] = {"stream": None, "stream_options": None}
 
-    # Requests
+    # Reading a request
 
     def check(self, fields: Fields) -> None:
         if not rawjson.opens_with(fields.get("messages"), b"["):
             raise ValueError("'messages' must be an array")
 
-    def compose(self, messages: Sequence[Json], params: Json) -> Fields:
-        """A request of abgate's own, from Chat Completions messages. A param that is None is left out."""
-        request = {**params, "messages": messages}
-        return {name: rawjson.raw(value) for name, value in request.items() if value is not None}
-
-    @abstractmethod
-    def inject(self, fields: Fields, prompt: str, *, replace: bool, joined: bool) -> None:
-        """Put `prompt` before the caller's system text, or in its place."""
-
-    def ask_for_usage(self, fields: Fields) -> bool:
-        """Make a stream report its usage. True if that adds a frame which the caller does not expect."""
-        return False
-
-    def refused_fields(self, headers: Mapping[str, str]) -> Collection[str]:
-        """The fields that the API version named in `headers` no longer takes."""
-        return ()
-
     def user(self, fields: Fields) -> str | None:
-        for name in ("safety_identifier", "user", "prompt_cache_key"):
-            if user := as_key(rawjson.value(fields.get(name))):
+        for name in ("safety_identifier", "user"):
+            if name in fields and (user := as_key(rawjson.value(fields[name]))):
                 return user
         return None
 
@@ -82,22 +73,80 @@ class Dialect(ABC):
                 return text_of(content) or repr([_without_cache_marks(part) for part in as_parts(content)])
         return None
 
-    def transcript(self, fields: Fields) -> Iterator[dict[str, str]]:
-        """The text of the conversation, as Chat Completions messages."""
-        for turn in self.turns(fields):
-            speaker = role(turn)
-            if speaker in ("system", "developer", "user", "assistant") and (
-                text := text_of(rawjson.value(turn.get("content")))
-            ):
-                yield {"role": speaker, "content": text}
+    @abstractmethod
+    def transcript(self, fields: Fields) -> Iterator[dict[str, Any]]:
+        """The conversation's text, tool calls and their results, as Chat Completions messages."""
+
+    def tools(self, fields: Fields) -> list[dict[str, Any]]:
+        """The caller's own tools, as Chat Completions tools."""
+        functions = map(function_of, as_objects(rawjson.value(fields.get("tools"))))
+        return [{"type": "function", "function": function} for function in functions if function]
 
     def is_bound_to_prompt(self, fields: Fields) -> bool:
-        """Whether a prompt that changed between turns would break the conversation."""
+        """Whether a prompt that changed between turns could break the conversation."""
         return False
 
     @abstractmethod
     def has_side_effects(self, fields: Fields) -> bool:
         """Whether sending the request twice could do more than cost twice."""
+
+    # Writing a request
+
+    def compose(self, messages: Sequence[Json], params: Json, headers: Mapping[str, str] = {}) -> Fields:
+        """A request of abgate's own, from Chat Completions messages and params, `tools` among them."""
+        fields = {name: rawjson.raw(value) for name, value in self.write_conversation(messages).items()}
+        self.set_params(fields, params, headers)
+        return fields
+
+    @abstractmethod
+    def write_conversation(self, messages: Sequence[Json]) -> Json:
+        """The fields of a request that holds these Chat Completions messages."""
+
+    @abstractmethod
+    def place_param(self, name: str, value: Any, headers: Headers) -> Placed:
+        """A param in this dialect's terms, given in its own or in those of Chat Completions."""
+
+    def set_params(self, fields: Fields, params: Json, headers: Headers) -> None:
+        """Set each param that can arrive. One that is None is removed."""
+        for name, given in params.items():
+            path, value = self.place_param(name, given, headers)
+            if len(path) == 2:
+                members = {**as_object(rawjson.value(fields.get(path[0]))), path[1]: value}
+                value = {key: member for key, member in members.items() if member is not None} or None
+            if path and value is None:
+                fields.pop(path[0], None)
+            elif path:
+                fields[path[0]] = rawjson.raw(value)
+
+    def lost_params(self, params: Json, headers: Headers) -> list[str]:
+        """The params that this API, in the version that `headers` name, has no place for."""
+        return [name for name, value in params.items() if not self.place_param(name, value, headers)[0]]
+
+    def reword_tools(self, fields: Fields, wording: Mapping[str, Json]) -> bool:
+        """Set the `description` and `parameters` of the tools named. True if the request has one of them."""
+        if not rawjson.opens_with(fields.get("tools"), b"["):
+            return False
+        tools, found = rawjson.objects(fields["tools"]), False
+        for tool in tools:
+            nested = next((key for key in ("function", "custom") if key in tool), None)
+            described = rawjson.fields(tool[nested]) if nested else tool
+            if changes := wording.get(str(rawjson.value(described.get("name")))):
+                found = True
+                for key, value in changes.items():
+                    described[self.schema_key if key == "parameters" else key] = rawjson.raw(value)
+                if nested:
+                    tool[nested] = rawjson.raw(described)
+        if found:
+            fields["tools"] = rawjson.raw(tools)
+        return found
+
+    @abstractmethod
+    def inject(self, fields: Fields, prompt: str, *, replace: bool, joined: bool) -> None:
+        """Put `prompt` before the caller's system text, or in its place."""
+
+    def ask_for_usage(self, fields: Fields) -> bool:
+        """Make a stream report its usage. True if that adds a frame which the caller does not expect."""
+        return False
 
     # Answers
 
@@ -105,13 +154,19 @@ class Dialect(ABC):
     def usage(self, reported: Json) -> Usage: ...
 
     @abstractmethod
-    def text(self, answer: object) -> str: ...
+    def failure(self, answer: Fields) -> str | None:
+        """The ending of a whole answer, if it is one that the provider says to discard."""
+
+    @abstractmethod
+    def output(self, answer: Json, usage: Usage) -> Output | None:
+        """What a whole answer says. None if it holds no answer, or none yet."""
 
     @abstractmethod
     def read_frame(self, frame: object) -> Frame: ...
 
     @abstractmethod
-    def frame_text(self, frame: object) -> str: ...
+    def assemble(self, frames: Iterable[Json]) -> Json:
+        """As much of the whole answer as `output` reads, from the frames of its stream."""
 
     # Errors
 
@@ -128,46 +183,6 @@ def error_frame(message: str) -> bytes:
     """The one frame at which the OpenAI and the Anthropic SDK both raise, in all three dialects."""
     error = {"type": "error", "error": {"type": "api_error", "message": message}}
     return b"event: error\ndata: %b\n\n" % rawjson.encode(error)
-
-
-def role(turn: Fields) -> Any:
-    return rawjson.value(turn.get("role"))
-
-
-def as_key(user: object) -> str | None:
-    return str(user) if isinstance(user, str | int) and user != "" else None
-
-
-def as_parts(content: object) -> list[Any]:
-    """Content as a list of parts, whichever of its two forms it came in."""
-    if isinstance(content, list):
-        return content
-    return [{"type": "text", "text": content}] if content else []
-
-
-def text_of(content: object) -> str:
-    """The text of some content, without its images, thinking and tool calls."""
-    texts = (part.get("text") for part in as_parts(content) if isinstance(part, dict))
-    return "".join(text for text in texts if isinstance(text, str))
-
-
-def tokens(reported: object, name: str) -> int | None:
-    """A token count, or None where it is missing or absurd."""
-    count = reported.get(name) if type(reported) is dict else None
-    return count if type(count) is int and 0 <= count < 1 << 31 else None
-
-
-def is_set(fields: Fields, *names: str) -> bool:
-    return any(rawjson.value(fields.get(name)) for name in names)
-
-
-def has_provider_tools(fields: Fields) -> bool:
-    """Whether the request offers a tool that the provider would run, rather than hand back."""
-    tools: Raw | None = fields.get("tools")
-    if tools is None or not rawjson.opens_with(tools, b"["):
-        return False
-    kinds = (rawjson.value(tool.get("type")) for tool in rawjson.objects(tools))
-    return any(kind not in (None, "function", "custom") for kind in kinds)
 
 
 def _without_cache_marks(part: object) -> object:

@@ -42,11 +42,18 @@ class ProviderClient:
     async def __aexit__(self, *_: object) -> None:
         await self.session.close()
 
-    def own_headers(self, provider: Provider, dialect: Dialect) -> dict[str, str]:
+    def own_headers(
+        self, provider: Provider, dialect: Dialect, anthropic_version: str = DEFAULT_VERSION
+    ) -> dict[str, str]:
         """The headers of a request that goes out on the provider's stored key."""
-        headers = {"Content-Type": "application/json", VIA: self.identity, **provider.credentials}
+        headers = {
+            "content-type": "application/json",
+            VIA: self.identity,
+            **provider.credentials,
+            **provider.headers,
+        }
         if dialect is MESSAGES:
-            headers["anthropic-version"] = DEFAULT_VERSION
+            headers.setdefault("anthropic-version", anthropic_version)
         return headers
 
     async def first_answer(

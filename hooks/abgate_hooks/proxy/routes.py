@@ -15,7 +15,7 @@ class Kind:
     """What one kind of provider needs. A new kind is one more row of KINDS."""
 
     base_url: str | None = None
-    key_header: str = "Authorization"
+    key_header: str = "authorization"
     joined: bool = False  # it needs one leading system message
     dialect: Dialect = CHAT  # of abgate's own calls
     adds_version: bool = False  # by its SDK's convention, its address is given without /v1
@@ -39,6 +39,7 @@ class Provider:
     base_url: URL
     api_key: str | None = field(default=None, repr=False)
     timeout: float = 600
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # with lower-case names
 
     @cached_property
     def root(self) -> URL:
@@ -59,7 +60,7 @@ class Provider:
         if not self.api_key:
             return {}
         header = self.kind.key_header
-        return {header: f"Bearer {self.api_key}" if header == "Authorization" else self.api_key}
+        return {header: f"Bearer {self.api_key}" if header == "authorization" else self.api_key}
 
     @property
     def spends_key(self) -> bool:

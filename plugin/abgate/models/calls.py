@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from abgate_hooks import Output
+
 Message = Mapping[str, Any]  # a Chat Completions message
 
 
@@ -16,16 +18,29 @@ class Question:
     prompt: str | None = None
     replace_system: bool = False
     params: Mapping[str, Any] = field(default_factory=dict)
+    tools: Sequence[Mapping[str, Any]] = ()  # in any dialect's form
+    tool_wording: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # a variant's, by tool
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
     """A model's answer. What is unknown is None, never 0."""
 
-    text: str
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    output: Output
     cost: float | None = None
+    provider_model: str | None = None
+
+    @property
+    def text(self) -> str:
+        return self.output.text
+
+    @property
+    def input_tokens(self) -> int | None:
+        return self.output.usage.input_tokens
+
+    @property
+    def output_tokens(self) -> int | None:
+        return self.output.usage.output_tokens
 
 
 @dataclass(frozen=True, slots=True)

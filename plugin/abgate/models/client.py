@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from math import isfinite
 from random import random
@@ -14,20 +13,16 @@ from abgate.config.load import Config
 from abgate.errors import suggest
 from abgate.models.calls import CallModel, ModelCall, ModelError, Question, Reply
 from abgate.models.pricing import cost_of
-from abgate_hooks import Answer, Dialect, Document, Rejection, Usage, rawjson
+from abgate_hooks import Answer, Dialect, Document, Output, Rejection, rawjson
 from abgate_hooks.dialects import CHAT
+from abgate_hooks.dialects.messages import CURRENT_VERSION, DEFAULT_VERSION
 from abgate_hooks.limits import read_all
 from abgate_hooks.proxy.client import ProviderClient
 from abgate_hooks.proxy.routes import Target
 from abgate_hooks.relay import BROKEN, blank
 from abgate_hooks.watchdog import Deadline
 
-
-@dataclass(frozen=True, slots=True)
-class Answered:
-    text: str
-    usage: Usage
-    provider_model: str
+WrittenIn = Callable[[Dialect, Mapping[str, str]], Document]  # a request, for a dialect and these headers
 
 
 class ModelClient:
@@ -50,29 +45,33 @@ class ModelClient:
     async def ask(self, question: Question) -> Reply:
         """One attempt, which fails over only to the same model at another provider. Raises ModelError."""
 
-        def written_in(dialect: Dialect) -> Document:
-            document = Document(dialect, dialect.compose(question.messages, question.params))
+        def written_in(dialect: Dialect, headers: Mapping[str, str]) -> Document:
+            params = {"tools": list(question.tools), **question.params} if question.tools else question.params
+            document = Document(dialect, dialect.compose(question.messages, params, headers))
+            if question.tool_wording:
+                document.reword_tools(question.tool_wording)
             if question.prompt:
                 document.prepend_system(question.prompt, replace=question.replace_system)
             return document
 
-        answered = await self.send(question.model, written_in)
-        usage = answered.usage
-        cost = cost_of(usage, self.config.settings.ai.pricing.get(answered.provider_model))
-        return Reply(answered.text, usage.input_tokens, usage.output_tokens, cost)
+        return await self._send(question.model, written_in, {}, anthropic_version=CURRENT_VERSION)
 
-    async def send(
-        self, alias: str, written_in: Callable[[Dialect], Document], headers: Mapping[str, str] = {}
-    ) -> Answered:
+    async def send(self, alias: str, document: Document, headers: Mapping[str, str] = {}) -> Reply:
+        """Send a copy of a caller's request, in its own dialect and with those of its headers."""
+        return await self._send(alias, lambda *_: document, headers, anthropic_version=DEFAULT_VERSION)
+
+    async def _send(
+        self, alias: str, written_in: WrittenIn, headers: Mapping[str, str], *, anthropic_version: str
+    ) -> Reply:
         """`written_in` gives the request, in the dialect that the provider prefers if it can."""
         try:
             if self._call_model:
-                return await self._through_host(self._call_model, alias, written_in(CHAT))
-            return await self._directly(alias, written_in, headers)
+                return await self._through_host(self._call_model, alias, written_in(CHAT, headers))
+            return await self._directly(alias, written_in, headers, anthropic_version)
         except Rejection as error:
             raise ModelError(str(error)) from None
 
-    async def _through_host(self, call_model: CallModel, alias: str, document: Document) -> Answered:
+    async def _through_host(self, call_model: CallModel, alias: str, document: Document) -> Reply:
         call = ModelCall(alias, rawjson.value(rawjson.encode(document.render(alias))), document.dialect.path)
         try:
             answer = await call_model(call)
@@ -85,16 +84,16 @@ class ModelClient:
         declared = self.config.settings.ai.models.get(alias)
         model = (declared and declared.provider_model) or call.body.get("model", alias)
         if isinstance(answer, str):
-            return Answered(answer, Usage(), model)
+            return self._priced(Output.parse(answer), model)
         try:
             body = rawjson.encode(answer)
         except TypeError:
             raise ModelError(f"call_model must return a dict or a str, not {type(answer).__name__}") from None
-        return _read(document.dialect, body, model)
+        return self._priced(_read(document.dialect, body), model)
 
     async def _directly(
-        self, alias: str, written_in: Callable[[Dialect], Document], headers: Mapping[str, str]
-    ) -> Answered:
+        self, alias: str, written_in: WrittenIn, headers: Mapping[str, str], anthropic_version: str
+    ) -> Reply:
         routes, providers = self.config.routes, self._providers
         if not (chain := routes.chain(alias, str(random()))):
             raise ModelError(f"there is no alias {alias!r}; {suggest(alias, routes.by_alias)}", status=404)
@@ -105,12 +104,14 @@ class ModelClient:
         def post(target: Target) -> Awaitable[ClientResponse]:
             nonlocal dialect
             provider = target.provider
-            document = written_in(provider.kind.dialect)
+            # The version decides which params arrive, so evals name the one that callers' SDKs do.
+            version = {"anthropic-version": anthropic_version, **provider.headers}
+            document = written_in(provider.kind.dialect, version)
             dialect = document.dialect
             return providers.session.post(
                 provider.urls[dialect.path],
                 data=rawjson.encode(document.render(target.model, joined=provider.kind.joined)),
-                headers={**providers.own_headers(provider, dialect), **headers},
+                headers={**providers.own_headers(provider, dialect, anthropic_version), **headers},
                 allow_redirects=False,
             )
 
@@ -124,16 +125,21 @@ class ModelClient:
             upstream.release()
         if upstream.status >= 300:
             raise _refusal(upstream.status, _complaint(body, target.provider.api_key), upstream.headers)
-        return _read(dialect, body, target.model, target.provider.api_key)
+        return self._priced(_read(dialect, body, target.provider.api_key), target.model)
+
+    def _priced(self, output: Output, model: str) -> Reply:
+        return Reply(output, cost_of(output.usage, self.config.settings.ai.pricing.get(model)), model)
 
 
-def _read(dialect: Dialect, body: bytes, model: str, secret: str | None = None) -> Answered:
+def _read(dialect: Dialect, body: bytes, secret: str | None = None) -> Output:
     answer = Answer(dialect)
     answer.keep = True
     answer.read_whole(body)
-    if (text := answer.text) is None:
+    if answer.failure:
+        raise ModelError(f"the provider's answer failed ({answer.failure}): {_complaint(body, secret)}")
+    if (output := answer.output) is None:
         raise ModelError(f"the provider's answer holds no text: {_complaint(body, secret)}")
-    return Answered(text, answer.usage, model)
+    return output
 
 
 def _complaint(body: bytes, secret: str | None) -> str:

@@ -3,14 +3,15 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from inspect import isawaitable
 from typing import Any
 
 from aiohttp import web
 
+from abgate.testing.script import Scripted
 from abgate.testing.wire import WRITERS, Content
-from abgate_hooks import rawjson
+from abgate_hooks import Usage, rawjson
 from abgate_hooks.dialects import dialect_at
 from abgate_hooks.limits import MAX_BODY
 from abgate_hooks.rejection import Rejection
@@ -42,22 +43,19 @@ class Received:
         """Its last user message."""
         return "".join(self._said_by("user")[-1:])
 
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        """Its conversation, with tool calls and their results, as Chat Completions messages."""
+        return list(dialect_at(self.path).transcript(rawjson.fields(self.raw)))
+
+    @property
+    def tools(self) -> dict[str, dict[str, Any]]:
+        """The `description` and `parameters` of each tool that it offers, by name."""
+        offered = dialect_at(self.path).tools(rawjson.fields(self.raw))
+        return {tool["function"]["name"]: tool["function"] for tool in offered}
+
     def _said_by(self, *roles: str) -> list[str]:
-        turns = dialect_at(self.path).transcript(rawjson.fields(self.raw))
-        return [turn["content"] for turn in turns if turn["role"] in roles]
-
-
-@dataclass(frozen=True)
-class Scripted:
-    """An answer that is more than its text. With a `status` of 300 or more, `text` is the error's message."""
-
-    text: str = ""
-    status: int = 200
-    headers: Mapping[str, str] = field(default_factory=dict)
-    tool_call: tuple[str, Mapping[str, Any]] | None = None  # its name and arguments
-    delay: float = 0  # seconds before the first byte
-    pace: float = 0  # seconds between a stream's frames
-    frames: int | None = None  # end the stream, as if all were well, after this many
+        return [turn["content"] for turn in self.messages if turn["role"] in roles]
 
 
 Respond = Callable[[Received], str | Scripted | Awaitable[str | Scripted]]
@@ -111,7 +109,8 @@ async def _answer(request: web.Request, received: Received, script: Scripted) ->
         raise dialect.error(Rejection(script.status, script.text, code="simulated"), script.headers)
     writer = WRITERS[dialect.path]
     asked = len(received.system.split()) + len(received.question.split())
-    content = Content(body, script.text, script.tool_call, asked, len(script.text.split()))
+    counted = Usage(asked, len(script.reasoning.split()) + len(script.text.split()))
+    content = Content(body, script, counted if script.usage is None else script.usage)
     if not body.get("stream"):
         return web.json_response(writer.whole(content), headers=script.headers)
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", **script.headers})

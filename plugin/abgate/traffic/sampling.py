@@ -134,8 +134,8 @@ class Sampler:
             shadow.dress(document, exchange)
             for name, value in document.dialect.side_call.items():
                 document.set(name, value)
-            answered = await self._models.send(shadow.variant.spec.model, lambda _: document, headers)
-            text, model, usage = answered.text, answered.provider_model, answered.usage
+            answered = await self._models.send(shadow.variant.spec.model, document, headers)
+            text, model, usage = answered.text, answered.provider_model, answered.output.usage
         except (ModelError, InputError) as error:
             status = error.status if isinstance(error, ModelError) else 400
         outcome = "error" if text is None else "ok"

@@ -29,10 +29,7 @@ class Ticket:
         if variant.prompt:
             document.prepend_system(variant.prompt.fill(self.variables), replace=variant.spec.replace_system)
         if variant.spec.params:
-            refused = exchange.dialect.refused_fields(exchange.request.headers)
-            for name, value in variant.spec.params.items():
-                if name not in refused:
-                    document.set(name, value)
+            document.set_params(variant.spec.params, exchange.request.headers)
 
     def row(
         self,
