@@ -1,10 +1,10 @@
 """Which parts of a host gateway's file matter to abgate."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from abgate.config.gateway_checks import providers_named
 from abgate.config.problems import Key
-from abgate.config.settings import EXPERIMENTS, Ai, Experiments
+from abgate.config.settings import EXPERIMENTS, Ai, Experiments, ScoreRule
 from abgate_hooks.proxy.routes import KINDS
 
 
@@ -55,4 +55,15 @@ def _called_aliases(experiments: Experiments) -> set[str]:
     variants = (variant for test in experiments.ab_tests.values() for variant in test.variants)
     called = {variant.model for variant in variants if variant.shadow or experiments.evals}
     called |= {spec.model for spec in experiments.evals.values() if spec.model}
-    return called | {experiments.judge.model} if experiments.judge else called
+    judges = [experiments.judge, *(rule.own_judge for rule in _score_rules(experiments))]
+    return called | {judge.model for judge in judges if judge}
+
+
+def _score_rules(experiments: Experiments) -> Iterator[ScoreRule]:
+    for test in experiments.ab_tests.values():
+        yield from test.online_scores.values()
+    for spec in experiments.evals.values():
+        yield from spec.scores.values()
+        for case in spec.golden_set:
+            yield ScoreRule(options=case.options)
+            yield from case.scores.values()

@@ -22,6 +22,7 @@ Positive = Annotated[float, Meta(gt=0, le=10**9)]
 Kind = Literal["openai", "anthropic", "azure_openai", "gemini", "openai_compatible", "gateway"]
 MarginText = float | str  # 0.05 in the metric's own units, or "5%" of the control's mean
 AdminRole = Literal["viewer", "editor", "operator"]
+Expected = str | tuple[str, ...] | None
 Json = dict[str, Any]  # JSON that belongs to a provider or a scorer; abgate only carries it
 
 
@@ -119,8 +120,19 @@ class ScoreRule(Section, frozen=True):
     """How one score is given. Any other key is an option of the scorer."""
 
     scorer: Name = "exact_match"
-    expected: str | None = None
+    expected: Expected = None
     options: Json = {}
+
+    @property
+    def own_judge(self) -> "Judge | None":
+        """The option `judge`, if it has the form of a judge. To a scorer that needs none it is any option."""
+        match self.options.get("judge"):
+            case str(model) if model:
+                return Judge(model=model)
+            case {"model": str(model), **rest} if rest.keys() <= {"params"}:
+                params = rest.get("params") or {}
+                return Judge(model=model, params=params) if isinstance(params, dict) else None
+        return None
 
 
 class OnlineScore(ScoreRule, frozen=True):
@@ -216,7 +228,7 @@ class GoldenCase(Section, frozen=True):
     required = ("input",)
     id: Name | None = None
     input: str | tuple[Json, ...] = ""
-    expected: str | None = None
+    expected: Expected = None
     scorer: Name | None = None
     scores: dict[Name, ScoreRule] = {}
     options: Json = {}
@@ -230,7 +242,7 @@ class Eval(Section, frozen=True):
     golden_set: tuple[GoldenCase, ...] = ()
     dataset: File | None = None
     input: str | tuple[Json, ...] | None = None
-    expected: str | None = None
+    expected: Expected = None
     scorer: Name | None = None
     scores: dict[Name, ScoreRule] = {}
     params: Json = {}

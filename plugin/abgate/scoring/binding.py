@@ -1,30 +1,26 @@
 """A score rule of the config, joined to its scorer and ready to score answers."""
 
 import asyncio
-import inspect
-from collections.abc import Mapping
+import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from abgate.config.settings import Judge, ScoreRule
-from abgate.errors import InputError, suggest
-from abgate.models.calls import Ask, ModelError, Question
-from abgate.models.retry import RetryPolicy, ask_with_retries
+from abgate.config.settings import Judge, OnlineScore, ScoreRule
+from abgate.errors import InputError
+from abgate.models.calls import Ask, ModelError
+from abgate.models.retry import RetryPolicy
 from abgate.scoring.discovery import find_scorer, source_digest
-from abgate.scoring.isolation import describe, in_thread, on_side_loop, settled
-from abgate.scoring.protocol import Case, Score, Scorer
-from abgate.scoring.protocol import ScoreError as ScoreError
+from abgate.scoring.isolation import Isolated, describe, settled
+from abgate.scoring.judging import JudgeClient, JudgeModel
+from abgate.scoring.options import Options, is_annotated
+from abgate.scoring.protocol import Case, Score, ScoreError, Scorer
 from abgate.template import fill, variables
+from abgate_hooks.output import Output
 
-_MOST_STUCK = 100  # a thread cannot be stopped, so calls that never return must not pile up without end
-_OPTION_TYPES: dict[object, type] = {
-    key: kind
-    for kind in (str, int, float, bool)
-    for key in (kind, kind | None, kind.__name__, f"{kind.__name__} | None")
-}
+_MOST_INLINE_CHARACTERS = 16_000  # even a quick scorer holds up the event loop with a longer answer
+_DEFAULT_POLICY = RetryPolicy()
 
 
 def bind(rule: ScoreRule, *, folder: Path, judge: Judge | None) -> "BoundScore":
@@ -36,41 +32,49 @@ def bind(rule: ScoreRule, *, folder: Path, judge: Judge | None) -> "BoundScore":
 
 
 class BoundScore:
+    """Once made, it reads no file. `judge` is the rule's own, else the config's, if the scorer uses one."""
+
     def __init__(self, rule: ScoreRule, scorer: Scorer, judge: Judge | None) -> None:
-        parameters = {option.name: option for option in scorer.options()}
-        self.uses_judge = scorer.inline and parameters.pop("judge", None) is not None
-        _check_names(rule, parameters)
-        if scorer.needs_expected and rule.expected is None:
-            raise InputError(f"{rule.scorer} needs `expected`")
         self.rule = rule
         self._scorer = scorer
-        self._judge = judge
-        self._stuck = 0
-        self._types = {name: _OPTION_TYPES.get(_annotation(option)) for name, option in parameters.items()}
-        self._templates = {
-            name: value for name, value in rule.options.items() if isinstance(value, str) and variables(value)
-        }
-        self._constants = {
-            name: self._typed(name, value)
-            for name, value in rule.options.items()
-            if name not in self._templates
-        }
-        self.variables = variables(" ".join([rule.expected or "", *self._templates.values()]))
+        self._source = source_digest(scorer)
+        self._options = Options(rule, scorer)
+        self._isolated = Isolated()
+        self.reads_text = not is_annotated(scorer.answer_parameter(), Output)
+        self.uses_judge = self._options.judge_parameter is not None
+        self.judge = self._options.choose_judge(judge)
+        self._judge_model = self.judge and JudgeModel(self.judge)
+        if scorer.needs_expected and rule.expected is None:
+            raise InputError(f"{rule.scorer} needs `expected`")
+        expected = json.dumps(rule.expected, ensure_ascii=False)
+        self.variables = variables(" ".join([expected, *self._options.templates.values()]))
+
+    @property
+    def rule_identity(self) -> dict[str, object]:
+        """Stored revisions are hashes of these fields. A new one may appear only where a rule sets it."""
+        rule = self.rule
+        fields = {"scorer": rule.scorer, "expected": rule.expected, "options": rule.options}
+        return {**fields, "sample": 1} if isinstance(rule, OnlineScore) else dict(fields)
 
     def identity(self) -> object:
         """All that decides how this scores, for a revision."""
-        return self.rule, source_digest(self._scorer), self._judge if self.uses_judge else None
+        judge = self.judge and {"model": self.judge.model, "params": self.judge.params}
+        return self.rule_identity, self._source, judge
 
     def expected(self, case: Case) -> str | None:
         """What the answer is held against. A metric may take it as an option, like `expected_labels`."""
-        if self.rule.expected is not None:
-            return fill(self.rule.expected, case.row)
+        given = self.rule.expected
+        if isinstance(given, str):
+            return fill(given, case.row)
+        if given is not None:
+            members = [fill(each, case.row) if isinstance(each, str) else each for each in given]
+            return json.dumps(members, ensure_ascii=False)
         named = (value for name, value in self.rule.options.items() if name.startswith("expected"))
         return next((fill(str(value), case.row) for value in named), case.expected)
 
     def check(self, case: Case) -> None:
         """Raise InputError if no answer to this case could be scored."""
-        expected, options = self.expected(case), self._options(case)
+        expected, options = self.expected(case), self._options.filled(case.row)
         if self._scorer.check is not None:
             try:
                 self._scorer.check(expected, **options)
@@ -78,89 +82,56 @@ class BoundScore:
                 said = str(error) if isinstance(error, ValueError) else describe(error)
                 raise InputError(f"{self.rule.scorer}: {said}") from None
 
-    async def score(self, case: Case, output: str, ask: Ask, policy: RetryPolicy = RetryPolicy()) -> Score:  # noqa: B008
+    def can_read(self, output: Output) -> bool:
+        """False for a text scorer and an answer that only calls tools."""
+        return not (self.reads_text and output.tool_calls and not output.cut_off and not output.text.strip())
+
+    async def score(
+        self, case: Case, output: Output | str, ask: Ask, policy: RetryPolicy = _DEFAULT_POLICY
+    ) -> Score:
         """Raises ScoreError, whose cause is the ModelError where the judge gave no answer."""
+        output = Output.parse(output) if isinstance(output, str) else output
+        if reason := self._nothing_to_score(output):
+            return Score(False, reason=reason)
         try:
-            options = self._options(case)
-            if self.uses_judge:
-                options["judge"] = self._judge and partial(_ask_judge, self._judge, ask, policy)
-            call = partial(
-                self._scorer.apply, Case(case.input, self.expected(case), case.row), output, options
-            )
-            returned = settled(call()) if self._scorer.inline else self._isolated(call, policy.timeout)
-            return self._scorer.interpret(await returned)
-        except (ScoreError, InputError, ModelError) as error:
-            raise ScoreError(f"{self.rule.scorer}: {error}") from error
+            options = self._options.filled(case.row)
+            if parameter := self._options.judge_parameter:
+                options[parameter.name] = self._judge_model and JudgeClient(self._judge_model, ask, policy)
+            filled = Case(case.input, self.expected(case), case.row, case.messages)
+            call = partial(self._scorer.apply, filled, output.text if self.reads_text else output, options)
+            return self._scorer.interpret(await self._run(call, output, policy.timeout))
         except Exception as error:
-            raise ScoreError(f"{self.rule.scorer}: {describe(error)}") from error
+            said = error if isinstance(error, ScoreError | InputError | ModelError) else describe(error)
+            raise ScoreError(f"{self.rule.scorer}: {said}", summary=_summary(error)) from error
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             raise ScoreError(f"{self.rule.scorer}: cancelled itself") from None
 
-    async def _isolated(self, call: "partial[Any]", timeout: float) -> Any:
-        if self._stuck >= _MOST_STUCK:
-            raise ScoreError(f"not called, since {_MOST_STUCK} earlier calls have yet to return")
-        is_async = inspect.iscoroutinefunction(self._scorer.function)
-        running = asyncio.ensure_future(on_side_loop(call) if is_async else in_thread(call))
-        try:
-            await asyncio.wait([running], timeout=timeout)
-        except asyncio.CancelledError:
-            running.cancel()
-            raise
-        if running.done():
-            return await settled(running.result())
-        self._stuck += 1
-        running.add_done_callback(self._unstuck)
-        if is_async:
-            running.cancel()
-        raise ScoreError(f"gave no score within {timeout:g} s")
+    def _nothing_to_score(self, output: Output) -> str | None:
+        """Why the answer fails before the scorer sees it. Silence would pass many a scorer."""
+        if output.text.strip() or (output.tool_calls and not self.reads_text):
+            return None
+        if output.cut_off:
+            return f"{output.cut_off} It has no text."
+        if output.tool_calls:
+            names = ", ".join(dict.fromkeys(call.name for call in output.tool_calls))
+            return f"The answer only calls a tool ({names:.200}), and has no text."
+        return "The model refused to answer, and wrote no text." if output.ending == "refusal" else None
 
-    def _unstuck(self, running: "asyncio.Future[Any]") -> None:
-        self._stuck -= 1
-        if not running.cancelled():
-            running.exception()  # its case has erred already, so asyncio need not log this
-
-    def _options(self, case: Case) -> dict[str, Any]:
-        filled = {name: self._typed(name, fill(text, case.row)) for name, text in self._templates.items()}
-        return self._constants | filled
-
-    def _typed(self, name: str, value: Any) -> Any:
-        """Cells are text and YAML guesses types, so the scorer's annotation has the last word."""
-        kind = self._types.get(name)
-        if kind is None or value is None:
-            return value
-        if kind is str and isinstance(value, int | float):
-            return msgspec.json.encode(value).decode()
-        try:
-            return msgspec.convert(value, kind, strict=False)
-        except msgspec.ValidationError:
-            message = f"the option {name!r} of {self.rule.scorer} must be {kind.__name__}, not {value!r:.60}"
-            raise InputError(message) from None
+    async def _run(self, call: Callable[[], Any], output: Output, timeout: float) -> Any:
+        is_async = self._scorer.is_async
+        size = len(output.text) + sum(len(each.arguments) for each in output.tool_calls)
+        if self._scorer.inline and (is_async or size <= _MOST_INLINE_CHARACTERS):
+            return await settled(call())
+        return await self._isolated.call(call, is_async=is_async, timeout=timeout)
 
 
-def _annotation(option: inspect.Parameter) -> object:
-    return type(option.default) if option.annotation is option.empty else option.annotation
-
-
-def _check_names(rule: ScoreRule, parameters: Mapping[str, inspect.Parameter]) -> None:
-    named = {
-        name: option
-        for name, option in parameters.items()
-        if option.kind not in (option.VAR_KEYWORD, option.VAR_POSITIONAL) and name != "expected"
-    }
-    if not any(option.kind is option.VAR_KEYWORD for option in parameters.values()):
-        for name in rule.options:
-            if name not in named:
-                raise InputError(
-                    f"{rule.scorer} has no option {name!r}; {suggest(name, [*named, 'expected'])}"
-                )
-    for name, option in named.items():
-        if option.default is option.empty and name not in rule.options:
-            raise InputError(f"{rule.scorer} needs the option {name!r}")
-
-
-async def _ask_judge(judge: Judge, ask: Ask, policy: RetryPolicy, prompt: str, message: str) -> str:
-    question = Question(judge.model, [{"role": "user", "content": message}], prompt, params=judge.params)
-    reply, _ = await ask_with_retries(ask, question, policy)
-    return reply.text
+def _summary(error: Exception) -> str:
+    if isinstance(error, ScoreError):
+        return error.summary
+    if isinstance(error, ModelError):
+        return f"the judge answered {error.status}" if error.status else "the judge gave no answer"
+    if isinstance(error, InputError):
+        return "the request lacks a variable that the rule needs, or has one of the wrong type"
+    return f"the scorer raised {type(error).__name__}"

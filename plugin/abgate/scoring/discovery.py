@@ -34,7 +34,7 @@ def find_scorer(name: str, folder: Path) -> Scorer:
 
 
 def source_digest(scorer: Scorer) -> str:
-    """Changes when a scorer's file does. Built-in scorers keep their meaning, so they have none."""
+    """Changes when a scorer's file does. A built-in scorer has none, so an upgrade keeps its evidence."""
     file = getattr(sys.modules.get(scorer.function.__module__), "__file__", None)
     if file is None or BUILT_IN.get(scorer.name) is scorer or not Path(file).is_file():
         return ""

@@ -13,7 +13,41 @@ from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
+from abgate.pacing import giving_way
+from abgate.scoring.protocol import ScoreError
+
 T = TypeVar("T")
+
+_MOST_STUCK = 100  # a thread cannot be stopped, so calls that never return must not pile up without end
+
+
+class Isolated:
+    """The calls of one scorer, each with a time-out."""
+
+    def __init__(self) -> None:
+        self._stuck = 0
+
+    async def call(self, function: Callable[[], Any], *, is_async: bool, timeout: float) -> Any:
+        if self._stuck >= _MOST_STUCK:
+            raise ScoreError(f"not called, since {_MOST_STUCK} earlier calls have yet to return")
+        running = asyncio.ensure_future(on_side_loop(function) if is_async else in_thread(function))
+        try:
+            await asyncio.wait([running], timeout=timeout)
+        except asyncio.CancelledError:
+            running.cancel()
+            raise
+        if running.done():
+            return await settled(running.result())
+        self._stuck += 1
+        running.add_done_callback(self._unstuck)
+        if is_async:
+            running.cancel()
+        raise ScoreError(f"gave no score within {timeout:g} s", summary="the scorer timed out")
+
+    def _unstuck(self, running: "asyncio.Future[Any]") -> None:
+        self._stuck -= 1
+        if not running.cancelled():
+            running.exception()  # its case has erred already, so asyncio need not log this
 
 
 async def in_thread(function: Callable[[], T]) -> T:
@@ -23,7 +57,8 @@ async def in_thread(function: Callable[[], T]) -> T:
 
     def call() -> None:
         try:
-            future.set_result(function())
+            with giving_way():
+                future.set_result(function())
         except BaseException as error:
             future.set_exception(_harmless(error))
 
@@ -36,7 +71,8 @@ async def on_side_loop(function: Callable[[], Any]) -> Any:
 
     async def call() -> Any:
         try:
-            return await function()
+            with giving_way():
+                return await function()
         except SystemExit as error:
             raise _harmless(error) from None
 

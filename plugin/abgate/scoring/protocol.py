@@ -3,17 +3,23 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from math import isfinite
 from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """What was asked, what is expected, and the dataset's row, in which every cell is text."""
+    """What was asked, what is expected, and the dataset's row, in which every cell is text.
+
+    `input` is the last user message of `messages`, the conversation in the Chat Completions format.
+    """
 
     input: str = ""
     expected: str | None = None
     row: Mapping[str, str] = field(default_factory=dict)
+    messages: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +41,14 @@ class MetricResult:
 
 
 class ScoreError(Exception):
-    """No score could be given. The case has neither passed nor failed."""
+    """No score could be given. The case has neither passed nor failed.
+
+    The message may quote the answer. `summary` never does, so it can be stored for live traffic.
+    """
+
+    def __init__(self, message: str, *, summary: str = "the scorer gave no score") -> None:
+        super().__init__(message)
+        self.summary = summary
 
 
 @dataclass(frozen=True)
@@ -51,10 +64,17 @@ class Scorer:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
+    @cached_property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.function)
+
     def options(self) -> list[inspect.Parameter]:
         return list(inspect.signature(self.function).parameters.values())[2:]
 
-    def apply(self, case: Case, output: str, options: Mapping[str, Any]) -> Any:
+    def answer_parameter(self) -> inspect.Parameter | None:
+        return next(islice(inspect.signature(self.function).parameters.values(), 1, None), None)
+
+    def apply(self, case: Case, output: object, options: Mapping[str, Any]) -> Any:
         """Call the function; the result is awaitable where the function is async."""
         return self.function(case, output, **options)
 
@@ -77,7 +97,7 @@ class DiscreteMetric(Scorer):
     allowed_values: Sequence[Any] = ()
 
     def score(self, **arguments: Any) -> MetricResult:
-        if inspect.iscoroutinefunction(self.function):
+        if self.is_async:
             raise TypeError(f"{self.name} is async: use `await {self.name}.ascore(...)`")
         return self._allowed(self.function(**arguments))
 
@@ -89,7 +109,10 @@ class DiscreteMetric(Scorer):
         parameters = inspect.signature(self.function).parameters.values()
         return [parameter for parameter in parameters if parameter.name != "prediction"]
 
-    def apply(self, case: Case, output: str, options: Mapping[str, Any]) -> Any:
+    def answer_parameter(self) -> inspect.Parameter | None:
+        return inspect.signature(self.function).parameters.get("prediction")
+
+    def apply(self, case: Case, output: object, options: Mapping[str, Any]) -> Any:
         if any(option.name == "expected" for option in self.options()):
             options = {**options, "expected": case.expected}
         return self.function(prediction=output, **options)
@@ -114,6 +137,8 @@ def scorer(
 ) -> Callable[[Callable[..., Any]], Scorer]:
     """Make `function(case, output, *, option=...)` a scorer. It returns a Score or a bool.
 
+    `output` is the answer's text, or the whole answer if it is annotated `abgate.Output`. A parameter that
+    is annotated `abgate.JudgeClient` gets the judge.
     `check(expected, **options)` runs before any model is called, and raises ValueError to refuse them.
     `inline` promises that the function never blocks, so that it may run on the gateway's event loop.
     """

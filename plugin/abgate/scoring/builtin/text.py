@@ -1,14 +1,15 @@
 """Scorers that read the answer as plain text."""
 
+import json
 import unicodedata
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from abgate.scoring.isolation import in_thread
 from abgate.scoring.protocol import Case, Score, ScoreError, scorer
 
 if TYPE_CHECKING:
-    from regex import Pattern
+    from regex import Match, Pattern
 
 SEARCH_TIMEOUT = 1.0
 _INLINE_SEARCH_TIMEOUT = 0.002
@@ -18,8 +19,27 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanm
 _WORDS = rf"(?V1)([{_UNSPACED}]+)|([\w--[{_UNSPACED}]]+)"
 
 
+def alternatives(expected: str | None, *, numbers: bool = False) -> list[str]:
+    """The texts of which any one will do. A list arrives as its JSON, since every cell is text.
+
+    Within an answer, `[1]` or `[123]` is more often a citation or a class of characters, so a list with
+    no string in it counts only with `numbers`.
+    """
+    text = expected or ""
+    if not text.lstrip().startswith("["):
+        return [text]
+    try:
+        members = json.loads(text)
+    except (ValueError, RecursionError):
+        return [text]
+    kinds = set(map(type, members))
+    if kinds & {list, dict} or not (str in kinds or (numbers and len(members) > 1)):
+        return [text]
+    return [member if isinstance(member, str) else json.dumps(member) for member in members]
+
+
 def not_blank(expected: str, **options: object) -> None:
-    if not expected.strip():
+    if not all(each.strip() for each in alternatives(expected)):
         raise ValueError("`expected` is empty, so every answer would score the same")
 
 
@@ -33,52 +53,77 @@ def compiled(pattern: str) -> "Pattern[str]":
         raise ValueError(f"{pattern!r:.80} is not a regular expression: {error}") from None
 
 
+def search(pattern: str, text: str) -> "Match[str] | None":
+    """A search that lets other threads run, and gives up in time."""
+    try:
+        return compiled(pattern).search(text, timeout=SEARCH_TIMEOUT, concurrent=True)
+    except TimeoutError:
+        message = f"the search took over {SEARCH_TIMEOUT:g} s; simplify the pattern"
+        raise ScoreError(message, summary=message) from None
+
+
 @scorer("exact_match", needs_expected=True, inline=True)
 def exact_match(case: Case, output: str) -> Score:
-    passed = _plain(output).strip() == _plain(case.expected).strip()
-    return Score(
-        passed, reason="" if passed else f"expected {case.expected!r:.200}", predicted=output.strip()
-    )
+    # An answer may be the list itself, as when the task is to write one.
+    wanted = {_plain(each).strip() for each in (case.expected, *alternatives(case.expected, numbers=True))}
+    passed = _plain(output).strip() in wanted
+    reason = "" if passed else f"expected {_shown(case.expected)}"
+    return Score(passed, reason=reason, predicted=output.strip())
 
 
 @scorer("contains", needs_expected=True, check=not_blank, inline=True)
 def contains(case: Case, output: str) -> Score:
-    passed = _plain(case.expected) in _plain(output)
-    return Score(passed, reason="" if passed else f"does not contain {case.expected!r:.200}")
+    passed = _first_contained(case, output) is not None
+    return Score(passed, reason="" if passed else f"does not contain {_shown(case.expected)}")
 
 
 @scorer("not_contains", needs_expected=True, check=not_blank, inline=True)
 def not_contains(case: Case, output: str) -> Score:
-    passed = _plain(case.expected) not in _plain(output)
-    return Score(passed, reason="" if passed else f"contains {case.expected!r:.200}")
+    if not output.strip():  # or a variant that says nothing would beat every other
+        return Score(False, reason="the answer is empty")
+    found = _first_contained(case, output)
+    return Score(True) if found is None else Score(False, reason=f"contains {found!r:.200}")
 
 
-def _check_pattern(expected: str) -> None:
+def _check_patterns(expected: str) -> None:
     not_blank(expected)
-    compiled(expected)
+    for pattern in alternatives(expected):
+        compiled(pattern)
 
 
-@scorer("regex", needs_expected=True, check=_check_pattern, inline=True)
+@scorer("regex", needs_expected=True, check=_check_patterns, inline=True)
 async def matches(case: Case, output: str) -> Score:
-    pattern = compiled(case.expected or "")
-    try:
-        found = pattern.search(output, timeout=_INLINE_SEARCH_TIMEOUT)
-    except TimeoutError:  # nearly every search is done by now; the rest go on away from the event loop
+    for pattern in alternatives(case.expected):
         try:
-            found = await in_thread(lambda: pattern.search(output, timeout=SEARCH_TIMEOUT, concurrent=True))
-        except TimeoutError:
-            raise ScoreError(f"the search took over {SEARCH_TIMEOUT:g} s; simplify the pattern") from None
-    if found is None:
-        return Score(False, reason=f"does not match {case.expected:.200}")
-    return Score(True, predicted=found[0])
+            found = compiled(pattern).search(output, timeout=_INLINE_SEARCH_TIMEOUT)
+        except TimeoutError:  # nearly every search is done by now; the rest go on away from the event loop
+            found = await in_thread(partial(search, pattern, output))
+        if found:
+            return Score(True, predicted=found[0])
+    return Score(False, reason=f"does not match {case.expected:.200}")
 
 
 @scorer("semantic_similarity", needs_expected=True, check=not_blank)
 def semantic_similarity(case: Case, output: str, *, threshold: float = 0.5) -> Score:
-    given, wanted = _words(output), _words(case.expected or "")
-    shared, together = len(given & wanted), len(given | wanted)
-    similarity = shared / together if together else float(output.strip() == (case.expected or "").strip())
-    return Score(similarity > threshold, similarity, f"{shared} of {together} words shared")
+    given = _words(output)
+
+    def against(expected: str) -> Score:
+        wanted = _words(expected)
+        shared, together = len(given & wanted), len(given | wanted)
+        similarity = shared / together if together else float(output.strip() == expected.strip())
+        return Score(similarity > threshold, similarity, f"{shared} of {together} words shared")
+
+    return max(map(against, alternatives(case.expected)), key=lambda score: score.value or 0)
+
+
+def _first_contained(case: Case, output: str) -> str | None:
+    text = _plain(output)
+    return next((each for each in alternatives(case.expected) if _plain(each) in text), None)
+
+
+def _shown(expected: str | None) -> str:
+    quoted = [repr(each) for each in alternatives(expected)]
+    return f"{' or '.join(quoted):.200}"
 
 
 def _words(text: str) -> set[str]:
