@@ -117,7 +117,7 @@ def _subschemas(schema: Any, draft: Any) -> list[dict[str, Any]]:
                 unvisited.append((resolved.contents, resolved.resolver))
             except Unresolvable:
                 drafts_own = {"$schema": reference.partition("#")[0]}  # jsonschema carries those
-                if validator_for(drafts_own, default=None) is None:
+                if validator_for(drafts_own, default=None) is None:  # type: ignore[arg-type]
                     raise ValueError(f"the $ref {reference!r} leads to no part of the schema") from None
     return list(parts.values())
 
