@@ -35,8 +35,8 @@ def agreement(matrix: ConfusionMatrix, confidence: float = DEFAULT_CONFIDENCE) -
     kappa = interval = None
     if answers not in (matrix.true_passes, matrix.true_failures):
         kappa, _ = _kappa(*cells)
-        # Half an answer is added to each cell, or an empty one would leave the interval no width.
-        centre, error = _kappa(*(cell + 0.5 for cell in cells))
+        # As Agresti and Coull do for a share, add z² answers: an empty cell would make it too narrow.
+        centre, error = _kappa(*(cell + z * z / 4 for cell in cells))
         interval = max(-1, min(kappa, centre - z * error)), min(1, max(kappa, centre + z * error))
     return Agreement(
         answers=answers,
