@@ -109,6 +109,20 @@ async def test_counts_equal_a_recount_of_the_rows(database, store, seed):
             assert counts.input_tokens == counts.output_tokens == sum(row.input_tokens or 0 for row in own)
             assert counts.with_cost == counts.with_usage == sum(row.cost is not None for row in own)
             assert counts.cost == pytest.approx(sum(row.cost or 0 for row in own))
+        served = readings[variant, "unanswered"].values()
+        totals = {
+            "units": [1] * len(served),
+            "sum:requests": [len(unit) for unit in served],
+            "sum:cost": [sum(unit) for unit in readings[variant, "cost"].values()],
+            "sum:rating:stars": [sum(unit) for unit in readings[variant, "rating:stars"].values()],
+            "sum:rating:thumbs": [
+                unit.count(True) - unit.count(False) for unit in readings[variant, "rating:thumbs"].values()
+            ],
+        }
+        for measure, values in totals.items():
+            sums = counted.measures.pop(measure)
+            expected = len(values), sum(values), sum(value**2 for value in values)
+            assert (sums.n, sums.total, sums.squares) == pytest.approx(expected), measure
         assert counted.measures.keys() == {measure for name, measure in readings if name == variant}
         for measure, sums in counted.measures.items():
             units = readings[variant, measure].values()

@@ -1,5 +1,6 @@
 import asyncio
 
+from abgate.evidence.metrics import rated_labels
 from abgate.store.feedback import Feedback, Inbox
 from abgate.store.pages import Paging
 from abgate.store.requests import read_feedback
@@ -56,5 +57,5 @@ async def test_endless_labels_neither_swell_the_tally_nor_crowd_out_the_metric(d
         await asyncio.gather(*(inbox.add(Feedback("a", f"label{number}", value=1)) for number in range(200)))
         await inbox.add(Feedback("a", "stars", value=4))
     measures = (await tally(database)).measures
-    assert len(measures) == 65
+    assert len(rated_labels(measures)) == 65
     assert measures["rating:stars"].mean == 4

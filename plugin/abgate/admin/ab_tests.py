@@ -9,9 +9,12 @@ from abgate.admin.operation import Name, Operations
 from abgate.decide.promotion import Decision
 from abgate.rollout import actions, promotion, results
 from abgate.rollout.runtime import Runtime
+from abgate.store.database import Database
 from abgate.store.pages import Paging
 from abgate.store.requests import VariantFeedback, read_feedback
 from abgate.store.state import Ruling
+from abgate.store.writer import Writer
+from abgate.traffic.snapshot import Snapshot
 
 operations = Operations()
 
@@ -76,23 +79,25 @@ class Changed(Struct, frozen=True):
 
 
 @operations.add("GET", "/ab-tests")
-async def list_tests(runtime: Runtime) -> AbTests:
+async def list_tests(database: Database, snapshot: Snapshot, writer: Writer) -> AbTests:
     """The live results of every test."""
-    await runtime.writer.flush()
-    return AbTests(await results.all_live_results(runtime))
+    await writer.flush()
+    return AbTests(await results.all_live_results(database, snapshot))
 
 
 @operations.add("GET", "/ab-tests/{name}")
-async def show_test(runtime: Runtime, given: AtRevision) -> results.LiveResults:
+async def show_test(
+    database: Database, snapshot: Snapshot, writer: Writer, given: AtRevision
+) -> results.LiveResults:
     """A test's live results, on its current revision or an earlier one."""
-    await runtime.writer.flush()
-    return await results.live_results(runtime, given.name, given.revision)
+    await writer.flush()
+    return await results.live_results(database, snapshot, given.name, given.revision)
 
 
 @operations.add("GET", "/ab-tests/{name}/revisions")
-async def list_revisions(runtime: Runtime, given: InPath) -> Revisions:
+async def list_revisions(database: Database, snapshot: Snapshot, given: InPath) -> Revisions:
     """A test's revisions, newest first."""
-    return Revisions(await results.revisions(runtime, given.name))
+    return Revisions(await results.revisions(database, snapshot, given.name))
 
 
 @operations.add("GET", "/ab-tests/{name}/feedback")

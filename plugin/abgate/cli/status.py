@@ -43,12 +43,14 @@ def run(args: argparse.Namespace) -> int:
 async def _read(catalog: Catalog, experiment: str | None, revision: str | None) -> list[LiveResults]:
     async with Runtime(catalog, creates_store=False) as runtime:
         tests = (
-            [await live_results(runtime, experiment, revision)]
+            [await live_results(runtime.database, runtime.snapshot, experiment, revision)]
             if experiment
-            else await all_live_results(runtime)
+            else await all_live_results(runtime.database, runtime.snapshot)
         )
         for test in () if revision else tests:
-            served = [each.revision for each in await revisions(runtime, test.name)]
+            served = [
+                each.revision for each in await revisions(runtime.database, runtime.snapshot, test.name)
+            ]
             if served and test.revision not in served:
                 print(
                     f"Note: no gateway has served {test.name} as the file has it. Reload, or see what was "

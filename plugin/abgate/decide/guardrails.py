@@ -1,38 +1,32 @@
 """Which variants are shown to break a guardrail, over the whole test or lately."""
 
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Collection, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from abgate.config.settings import Guardrails
-from abgate.decide.live import Arm
+from abgate.decide.arms import Arm, room_within
 from abgate.decide.sequential import MIN_UNITS, estimate
+from abgate.evidence.metrics import (
+    COST,
+    ERRORS,
+    LATENCY,
+    UNANSWERED,
+    UNIT_COST,
+    UNIT_REQUESTS,
+    Measures,
+    Metric,
+    promoted_measure,
+)
 from abgate.evidence.moments import Moments
+from abgate.evidence.recent import Recent
+from abgate.margin import Margin
 
 WINDOW = 200  # units of each variant
-MOST_READINGS = 4000
-MIN_WINDOW = 20  # lets a variant with a hundredth of the traffic be judged within MOST_READINGS
+MIN_WINDOW = 20  # lets a variant with a hundredth of the traffic be judged on the units that are kept
 CUMULATIVE_ALPHA = 0.01
 WINDOW_ALPHA = 0.0001  # each new window is a new chance of a false pause, so each gets very little
-
-Measure = Literal["errors", "latency", "cost"]
-_WORDING = {
-    "errors": ("an error rate", "{:.1%}"),
-    "latency": ("a mean latency", "{:,.0f} ms"),
-    "cost": ("a mean cost", "${:.6f}"),
-}
-
-
-class Reading(Struct, frozen=True, array_like=True):
-    """A unit's latest request."""
-
-    variant: str
-    error: bool
-    latency: float | None
-    cost: float | None
 
 
 class Breach(Struct, frozen=True):
@@ -43,103 +37,143 @@ class Breach(Struct, frozen=True):
     reason: str
 
 
-class _Limit(NamedTuple):
+class _Check(NamedTuple):
     guardrail: str
-    measure: Measure
-    value: float
+    measure: str
+    is_ratio: bool
+    wording: str
+    figure: str
+
+
+_CHECKS = (
+    _Check("max_error_rate_increase", ERRORS, False, "an error rate", "{:.1%}"),
+    _Check("max_error_rate_increase", UNANSWERED, False, "a rate of errors and callers giving up", "{:.1%}"),
+    _Check("max_latency_ratio", LATENCY, True, "a mean latency", "{:,.0f} ms"),
+    _Check("max_cost_ratio", COST, True, "a mean cost", "${:.6f}"),
+)
+
+
+class _Comparison(NamedTuple):
+    """A variant and the control over one span, which `span` names."""
+
+    variant: Arm
+    control: Arm
+    span: str
+    alpha: float
+    min_units: int
 
 
 def breaches(
-    arms: Sequence[Arm], recent: Sequence[Reading], guardrails: Guardrails, resumed: Collection[str] = ()
+    arms: Sequence[Arm],
+    recent: Recent,
+    guardrails: Guardrails,
+    *,
+    max_harm: Mapping[Metric, Margin],
+    resumed: Collection[str] = (),
+    promoted: str | None = None,
 ) -> list[Breach]:
-    """At most one breach for each serving variant, and none for the control, which is the first arm.
-
-    `recent` is oldest first, and must hold no reading of a resumed variant from before its pause.
-    """
-    control, variants = arms[0], [arm for arm in arms[1:] if arm.serving]
-    limits = _limits(guardrails)
-    if not (control.serving and variants and limits):
-        return []
-    tests = len(variants) * len(limits)
-    places = _places(recent)
+    """At most one breach for each variant that gets traffic, and none for the control, the first arm."""
+    control, *others = arms
+    if promoted is None:
+        variants = [arm for arm in others if arm.serving and control.serving]
+    else:
+        variants = [arm for arm in others if arm.name == promoted and not arm.paused]
+    checks = [check for check in _CHECKS if getattr(guardrails, check.guardrail) is not None]
+    tests = len(variants) * (len({check.guardrail for check in checks}) + len(max_harm))
     found = []
-    for variant in variants:
-        breach = None
-        # An arm that sat out for a while has not met the same traffic, so its totals compare with nothing.
-        if variant.name not in resumed:
-            breach = _breach(control, variant, limits, CUMULATIVE_ALPHA / tests, MIN_UNITS, "")
-        if breach is None:
-            start = _span_start(places[control.name], places[variant.name])
-            theirs, ours = (_since(arm, start, recent, places[arm.name]) for arm in (control, variant))
-            breach = _breach(theirs, ours, limits, WINDOW_ALPHA / tests, MIN_WINDOW, "last ")
-        if breach:
-            found.append(breach)
+    for variant in variants if tests else ():
+        was_resumed = variant.name in resumed
+        at_resume = recent.at_resume if was_resumed else {}
+        if promoted is None:
+            comparisons = list(_during_split(variant, control, recent, was_resumed=was_resumed))
+        else:
+            comparisons = [_after_promotion(variant, control, recent)]
+        broken = [
+            _limit_broken(each, check, getattr(guardrails, check.guardrail), each.alpha / tests)
+            for each in comparisons
+            for check in checks
+        ] + [
+            _harm_done(variant, control, metric, margin, CUMULATIVE_ALPHA / tests, at_resume)
+            for metric, margin in max_harm.items()
+        ]
+        found += [breach for breach in broken if breach][:1]
     return found
 
 
-def surplus(recent: Sequence[Reading], serving: Collection[str]) -> int:
-    """How many of the oldest readings can go, leaving a window for each serving variant."""
-    places = _places(recent)
-    needed = min((_from_end(places[name], WINDOW) for name in serving if places[name]), default=0)
-    return max(needed, len(recent) - MOST_READINGS)
+def _during_split(variant: Arm, control: Arm, recent: Recent, *, was_resumed: bool) -> Iterator[_Comparison]:
+    # An arm that sat out for a while has not met the same traffic, so its totals compare with nothing.
+    if not was_resumed:
+        ours, theirs = (_with(arm, {COST: arm.sums(UNIT_COST)}) for arm in (variant, control))
+        yield _Comparison(ours, theirs, "its {:,} units", CUMULATIVE_ALPHA, MIN_UNITS)
+    # Both over one span, so that an outage weighs the same in each, whatever the split.
+    latest = recent.window("assigned").latest({variant.name: WINDOW, control.name: MIN_UNITS})
+    ours, theirs = (_with(arm, latest[arm.name]) for arm in (variant, control))
+    yield _Comparison(ours, theirs, "its last {:,} units", WINDOW_ALPHA, MIN_WINDOW)
 
 
-def _limits(guardrails: Guardrails) -> list[_Limit]:
-    declared: list[tuple[str, Measure, float | None]] = [
-        ("max_error_rate_increase", "errors", guardrails.max_error_rate_increase),
-        ("max_latency_ratio", "latency", guardrails.max_latency_ratio),
-        ("max_cost_ratio", "cost", guardrails.max_cost_ratio),
-    ]
-    return [_Limit(name, measure, value) for name, measure, value in declared if value is not None]
+def _after_promotion(variant: Arm, control: Arm, recent: Recent) -> _Comparison:
+    """The control gets no traffic now, so its figures are those from before."""
+    ours = _with(variant, recent.window("promoted").latest({variant.name: WINDOW})[variant.name])
+    # The window now holds the cost of a request, so the control's cost for a unit is shared among as many
+    # requests as a unit of the variant makes.
+    requests = variant.sums(UNIT_REQUESTS).mean or control.sums(UNIT_REQUESTS).mean or 1
+    baseline = {COST: control.sums(UNIT_COST).scaled(1 / requests)}
+    for measure in (ERRORS, UNANSWERED):
+        # A promotion on evals may come before any traffic. What little the control served is then its rate.
+        if (seen := control.sums(measure)).n < MIN_WINDOW:
+            errors = (seen.mean or 0) * MIN_WINDOW
+            baseline[measure] = Moments(MIN_WINDOW, errors, errors)
+    span = "its last {:,} units since the promotion"
+    return _Comparison(ours, _with(control, baseline), span, WINDOW_ALPHA, MIN_WINDOW)
 
 
-def _places(recent: Sequence[Reading]) -> defaultdict[str, list[int]]:
-    places = defaultdict(list)
-    for place, reading in enumerate(recent):
-        places[reading.variant].append(place)
-    return places
+def _with(arm: Arm, measures: Mapping[str, Moments]) -> Arm:
+    return Arm(arm.name, arm.weight, {**arm.measures, **measures})
 
 
-def _from_end(places: Sequence[int], count: int) -> int:
-    """Where the last `count` readings begin, or all of them if they are fewer."""
-    return places[max(0, len(places) - count)] if places else 0
-
-
-def _span_start(control: Sequence[int], variant: Sequence[int]) -> int:
-    """Where one span for both arms begins, so that an outage weighs the same in each, whatever the split."""
-    enough = min(_from_end(variant, WINDOW), _from_end(control, MIN_UNITS))
-    return max([enough, *control[:1], *variant[:1]])  # not before both were serving
-
-
-def _since(arm: Arm, start: int, recent: Sequence[Reading], places: Sequence[int]) -> Arm:
-    readings = [recent[place] for place in places[bisect_left(places, start) :]]
-    errors = len([reading for reading in readings if reading.error])
-    return Arm(
-        arm.name,
-        arm.weight,
-        errors=Moments(len(readings), errors, errors),
-        latency=Moments.of([r.latency for r in readings if r.latency is not None and not r.error]),
-        cost=Moments.of([r.cost for r in readings if r.cost is not None]),
+def _limit_broken(comparison: _Comparison, check: _Check, limit: float, alpha: float) -> Breach | None:
+    variant, control, span, _, min_units = comparison
+    ours, theirs = variant.sums(check.measure), control.sums(check.measure)
+    # Above a ratio is the same as above a control whose every reading is that much larger.
+    allowed, slack = (theirs.scaled(limit), 0.0) if check.is_ratio else (theirs, limit)
+    if not estimate(allowed, ours, alpha, min_units=min_units).is_above(slack):
+        return None
+    reason = (
+        f"Over {span.format(ours.n)}, {variant.name} had {check.wording} of {check.figure.format(ours.mean)} "
+        f"against {check.figure.format(theirs.mean)} for {control.name}, "
+        f"which breaks {check.guardrail} ({limit:g})."
     )
+    return Breach(variant.name, check.guardrail, reason)
 
 
-def _breach(
-    control: Arm, variant: Arm, limits: Sequence[_Limit], alpha: float, min_units: int, span: str
+def _harm_done(
+    variant: Arm,
+    control: Arm,
+    metric: Metric,
+    margin: Margin,
+    alpha: float,
+    at_resume: Mapping[str, Measures],
 ) -> Breach | None:
-    for guardrail, measure, limit in limits:
-        theirs: Moments = getattr(control, measure)
-        ours: Moments = getattr(variant, measure)
-        if measure == "errors":
-            broken = estimate(theirs, ours, alpha, min_units).is_above(limit)
-        else:  # above the ratio is the same as above a control whose every reading is that much larger
-            allowed = Moments(theirs.n, theirs.total * limit, theirs.squares * limit * limit)
-            broken = estimate(allowed, ours, alpha, min_units).is_above(0)
-        if broken:
-            what, shown = _WORDING[measure]
-            reason = (
-                f"Over its {span}{ours.n:,} units, {variant.name} had {what} of {shown.format(ours.mean)} "
-                f"against {shown.format(theirs.mean)} for {control.name}, "
-                f"which breaks {guardrail} ({limit:g})."
-            )
-            return Breach(variant.name, guardrail, reason)
-    return None
+    """In the split, or in the ratings and scores since a promotion. After a resume, also since then."""
+
+    def is_harmed(ours: Arm, theirs: Arm) -> bool:
+        return room_within(margin, metric, ours, theirs, alpha).is_below(0)
+
+    def breach(ours: Arm) -> Breach:
+        sums = ours.of(metric)
+        reason = (
+            f"Over {sums.n:,} units, {variant.name} had a mean {metric.name} of {sums.mean:.3g} against "
+            f"{control.of(metric).mean:.3g} for {control.name}, which breaks max_harm ({margin})."
+        )
+        return Breach(variant.name, "max_harm", reason)
+
+    lately = _since(variant, at_resume)
+    if is_harmed(variant, control) and is_harmed(lately, _since(control, at_resume)):
+        return breach(variant)
+    promoted = _with(variant, {metric.measure: lately.sums(promoted_measure(metric.measure))})
+    return breach(promoted) if metric.source != "outcome" and is_harmed(promoted, control) else None
+
+
+def _since(arm: Arm, earlier: Mapping[str, Measures]) -> Arm:
+    before = earlier.get(arm.name, {})
+    return _with(arm, {name: arm.sums(name) - sums for name, sums in before.items()})

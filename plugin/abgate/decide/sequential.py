@@ -12,14 +12,19 @@ ROUNDING = 1e-12  # a variance below this share of the mean square is floating-p
 
 
 class Estimate(Struct, frozen=True):
-    """A difference of means. The interval is None until there are enough units, and some spread in them."""
+    """A difference of means. The interval is None until there are enough units, and some spread in them.
+
+    `size` is the effective number of units behind it.
+    """
 
     difference: float | None = None
     interval: tuple[float, float] | None = None
+    standard_error: float = 0.0
+    size: float = 0.0
 
     @property
-    def margin(self) -> float:
-        """Half the width of the interval, or 0 without one."""
+    def half_width(self) -> float:
+        """Of the interval, or 0 without one."""
         return (self.interval[1] - self.interval[0]) / 2 if self.interval else 0.0
 
     def is_above(self, limit: float) -> bool:
@@ -31,7 +36,9 @@ class Estimate(Struct, frozen=True):
         return self.interval is not None and self.interval[1] < limit
 
 
-def estimate(control: Moments, variant: Moments, alpha: float, min_units: int = MIN_UNITS) -> Estimate:
+def estimate(
+    control: Moments, variant: Moments, alpha: float, *, min_units: int = MIN_UNITS, min_variance: float = 0
+) -> Estimate:
     """The variant's mean less the control's, with an interval that ever misses it with chance `alpha`."""
     if not control.n or not variant.n:
         return Estimate()
@@ -39,14 +46,14 @@ def estimate(control: Moments, variant: Moments, alpha: float, min_units: int = 
     both = control + variant
     if not math.isfinite(both.squares):
         return Estimate()
-    pooled = variance(both)
+    pooled = max(both.variance, min_variance)
     if min(control.n, variant.n) < min_units or pooled <= ROUNDING * both.squares / both.n:
         return Estimate(gap)
     size = control.n * variant.n / both.n
     # The pooled variance covers a small arm that has not met its rare values yet; the separate ones cover
     # a small arm that really varies more.
-    noise = max(pooled / size, variance(control) / control.n + variance(variant) / variant.n)
-    return _around(gap, noise, size, alpha)
+    noise = max(pooled / size, control.variance / control.n + variant.variance / variant.n)
+    return _around(gap, math.sqrt(noise), size, alpha)
 
 
 def paired_estimate(differences: Moments, alpha: float) -> Estimate:
@@ -56,7 +63,13 @@ def paired_estimate(differences: Moments, alpha: float) -> Estimate:
         return Estimate()
     if pairs < MIN_UNITS or differences.squares <= 0:
         return Estimate(differences.mean)
-    return _around(differences.total / pairs, differences.squares / pairs**2, pairs, alpha)
+    return _around(differences.total / pairs, math.sqrt(differences.squares) / pairs, pairs, alpha)
+
+
+def standard_errors_needed(size: float, alpha: float) -> float:
+    """Robbins's two-sided normal-mixture boundary."""
+    ratio = EFFECT_SIZE**2 * size
+    return math.sqrt((1 + 1 / ratio) * (math.log1p(ratio) - 2 * math.log(alpha)))
 
 
 def describe(found: Estimate) -> str:
@@ -66,13 +79,6 @@ def describe(found: Estimate) -> str:
     return f"difference {found.difference:+.3g}, interval {low:+.3g} to {high:+.3g}"
 
 
-def _around(gap: float, noise: float, size: float, alpha: float) -> Estimate:
-    """Robbins's two-sided normal-mixture boundary. `noise` is the variance of `gap`."""
-    ratio = EFFECT_SIZE**2 * size
-    margin = math.sqrt(noise) * math.sqrt((1 + 1 / ratio) * (math.log1p(ratio) - 2 * math.log(alpha)))
-    return Estimate(gap, (gap - margin, gap + margin))
-
-
-def variance(tally: Moments) -> float:
-    mean = tally.total / tally.n
-    return max(0.0, tally.squares / tally.n - mean * mean)
+def _around(gap: float, standard_error: float, size: float, alpha: float) -> Estimate:
+    half_width = standard_error * standard_errors_needed(size, alpha)
+    return Estimate(gap, (gap - half_width, gap + half_width), standard_error, size)

@@ -1,6 +1,8 @@
 """Running sums: all that the live tests need to know, in three numbers."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
+from math import fsum, isfinite
 from operator import mul
 
 from msgspec import Struct
@@ -11,40 +13,84 @@ WITHIN_UNIT = 0.1
 
 
 class Moments(Struct, array_like=True):
-    """One unit's readings, or a tally in which each unit counts once."""
+    """The count, sum and sum of squares of one unit's readings, or of one value for each unit.
+
+    `remainders` add up to what rounding left out of the two sums. Only `replace_exactly` keeps them.
+    """
 
     n: int = 0
     total: float = 0.0
     squares: float = 0.0
+    remainders: tuple[tuple[float, float], ...] = ()
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Moments":
         return cls(len(values), sum(values), sum(map(mul, values, values)))
 
+    @classmethod
+    def one(cls, value: float | None) -> "Moments":
+        return cls() if value is None else cls(1, value, value * value)
+
     @property
     def mean(self) -> float | None:
         return self.total / self.n if self.n else None
 
+    @property
+    def variance(self) -> float:
+        mean = self.total / self.n
+        return max(0.0, self.squares / self.n - mean * mean)
+
+    def as_mean(self) -> "Moments":
+        """What a unit with these readings adds to a tally of units' means."""
+        if not self.n:
+            return Moments()
+        mean = self.total / self.n
+        return Moments(1, mean, (1 - WITHIN_UNIT) * mean * mean + WITHIN_UNIT * self.squares / self.n)
+
+    def as_total(self) -> "Moments":
+        """What a unit with these readings adds to a tally of units' totals."""
+        return Moments.one(self.total if self.n else None)
+
+    def scaled(self, factor: float) -> "Moments":
+        """As if every value were multiplied by `factor`."""
+        return Moments(self.n, self.total * factor, self.squares * factor * factor)
+
     def add(self, value: float) -> None:
-        """Count a reading, or a unit that has this one reading."""
         self.n += 1
         self.total += value
         self.squares += value * value
 
-    def remove(self, value: float) -> None:
-        """Take back a value that was added, such as a rating that a later one corrects."""
-        self.n -= 1
-        self.total -= value
-        self.squares -= value * value
-
     def replace(self, before: "Moments", after: "Moments") -> None:
-        """Swap one unit's part in this tally, given its readings before and after. Either may be empty."""
-        for sign, unit in ((-1, before), (1, after)):
-            if unit.n:
-                mean = unit.total / unit.n
-                self.n += sign
-                self.total += sign * mean
-                self.squares += sign * ((1 - WITHIN_UNIT) * mean * mean + WITHIN_UNIT * unit.squares / unit.n)
+        """Take `before` out and put `after` in. Either may be empty."""
+        self.n += after.n - before.n
+        self.total += after.total - before.total
+        self.squares += after.squares - before.squares
+
+    def replace_exactly(self, before: "Moments", after: "Moments") -> None:
+        """`replace`, for values that callers report and may correct.
+
+        With plain floats, a slip such as 1e9 would round the other values away for good.
+        """
+        self.n += after.n - before.n
+        terms = [(self.total, self.squares), *self.remainders]
+        terms += [(-before.total, -before.squares), (after.total, after.squares)]
+        totals, squares = (_exact_sum(list(column)) for column in zip(*terms, strict=True))
+        (self.total, self.squares), *remainders = zip_longest(totals, squares, fillvalue=0.0)
+        self.remainders = tuple(remainders)
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.n + other.n, self.total + other.total, self.squares + other.squares)
+
+    def __sub__(self, other: "Moments") -> "Moments":
+        return Moments(self.n - other.n, self.total - other.total, self.squares - other.squares)
+
+
+def _exact_sum(terms: list[float]) -> list[float]:
+    """The nearest float to the sum, and a few more that make up the difference exactly."""
+    parts = [fsum(terms)]
+    while isfinite(parts[-1]):
+        terms.append(-parts[-1])
+        if not (remainder := fsum(terms)):
+            break
+        parts.append(remainder)
+    return parts

@@ -7,12 +7,15 @@ from typing import Literal, NamedTuple, TypeVar
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
-Role = Literal["assigned", "unkeyed", "diverted", "promoted", "shadow"]
+Role = Literal["assigned", "unkeyed", "unexposed", "diverted", "promoted", "shadow"]
 KeyedBy = Literal["generated_id", "request_id", "user", "conversation", "consumer", "header"]
 
 
 class Assignment(NamedTuple):
-    """One request of a test. Its text must be `storable`: it is written without another look."""
+    """One request of a test. Its text must be `storable`: it is written without another look.
+
+    `outcome` is ok, error, aborted (the caller gave up) or rejected (the caller's own fault; no evidence).
+    """
 
     created_at: float
     request_id: str
@@ -35,6 +38,11 @@ class Assignment(NamedTuple):
     cached_tokens: int | None
     output_tokens: int | None
     cost: float | None
+    failed_over: int = 0  # 1 if the request went on to a failover target
+    dropped_params: str | None = None  # the variant's params that could not be sent, joined by commas
+    same_as_control: int = 0  # 1 if a challenger sent just what the control would have sent
+    failure: str | None = None  # why it did not succeed, without any of the caller's text
+    response_id: str | None = None  # the `id` in the answer's body
 
 
 class OnlineScore(NamedTuple):

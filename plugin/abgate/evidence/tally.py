@@ -7,30 +7,22 @@ from math import exp, floor, log
 from msgspec import Struct
 
 from abgate.evidence.moments import Moments
-from abgate.evidence.records import Assignment
-
-# The measures of a unit. Ratings and online scores add their own; see the functions below.
-DRAWN, ERRORS, UNANSWERED, LATENCY, COST = "drawn", "errors", "unanswered", "latency", "cost"
+from abgate.evidence.records import Assignment, K
 
 Histogram = dict[int, int]  # how many times fell between each power of _STEP and the next
 _STEP = 1.02
 _PER_STEP = 1 / log(_STEP)
 
 
-def rating_measure(metric: str) -> str:
-    return f"rating:{metric}"
-
-
-def score_measure(score: str, revision: str, *, paired: bool = False) -> str:
-    return f"{'pair' if paired else 'score'}:{revision}:{score}"
-
-
-class Counts(Struct):
+class Counts(Struct, omit_defaults=True):
     """The requests that one variant served in one role. Times are those of the requests that succeeded."""
 
     requests: int = 0
     errors: int = 0
     aborted: int = 0
+    rejected: int = 0
+    failed_over: int = 0
+    same_as_control: int = 0
     with_usage: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -38,13 +30,28 @@ class Counts(Struct):
     cost: float = 0.0
     latency: Histogram = {}
     first_token: Histogram = {}
+    dropped_params: dict[str, int] = {}  # by name, the requests that could not take it
+
+    @property
+    def judged(self) -> int:
+        """The requests that say something about the variant."""
+        return self.requests - self.rejected
+
+    @property
+    def failover_share(self) -> float | None:
+        return self.failed_over / self.judged if self.judged else None
 
     def count(self, rows: Sequence[Assignment]) -> None:
         succeeded = [row for row in rows if row.outcome == "ok"]
-        errors = [row.outcome for row in rows].count("error")
+        outcomes = [row.outcome for row in rows]
         self.requests += len(rows)
-        self.errors += errors
-        self.aborted += len(rows) - len(succeeded) - errors
+        self.errors += outcomes.count("error")
+        self.aborted += outcomes.count("aborted")
+        self.rejected += outcomes.count("rejected")
+        self.failed_over += sum([row.failed_over for row in rows])
+        self.same_as_control += sum([row.same_as_control for row in rows])
+        if dropped := [row.dropped_params for row in rows if row.dropped_params]:
+            _merge(self.dropped_params, Counter(",".join(dropped).split(",")))
         inputs = [row.input_tokens for row in rows if row.input_tokens is not None]
         self.with_usage += len(inputs)
         self.input_tokens += sum(inputs)
@@ -73,6 +80,11 @@ class Tally(Struct):
     counts: dict[str, Counts] = {}  # by role
     measures: dict[str, Moments] = {}
     score_errors: dict[str, int] = {}  # by measure
+    busiest_unit: int = 0  # the most assigned requests that one unit has made
+
+    def served(self) -> Counts:
+        """All that callers got from it."""
+        return Counts.total(counts for role, counts in self.counts.items() if role != "shadow")
 
     def measure(self, name: str) -> Moments:
         if name not in self.measures:
@@ -94,6 +106,6 @@ def _histogram(times: Iterable[float | None]) -> Histogram:
     return Counter([floor(log(time) * _PER_STEP) for time in times if time])
 
 
-def _merge(into: Histogram, other: Histogram) -> None:
-    for step, count in other.items():
-        into[step] = into.get(step, 0) + count
+def _merge(into: dict[K, int], other: dict[K, int]) -> None:
+    for key, count in other.items():
+        into[key] = into.get(key, 0) + count

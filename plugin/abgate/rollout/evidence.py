@@ -1,55 +1,145 @@
-"""A revision's counts, in the form that the live decisions take."""
+"""A revision's stored sums, in the form that the live decisions take."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from time import time
 
 from abgate.catalog.resolved import ResolvedTest
 from abgate.config.load import Config
+from abgate.config.settings import AutoPromotion, Goal, OutcomeMetric
+from abgate.decide.arms import Arm, LiveGoal, LiveTest
 from abgate.decide.distributions import DEFAULT_CONFIDENCE
-from abgate.decide.live import Arm, LiveVerdict, live_verdict
-from abgate.evidence.tally import COST, DRAWN, ERRORS, LATENCY, UNANSWERED, rating_measure, score_measure
+from abgate.decide.findings import LiveVerdict
+from abgate.decide.live import live_verdict
+from abgate.errors import NotFoundError
+from abgate.evidence.ledger import Ledger
+from abgate.evidence.metrics import (
+    COST_PER_UNIT,
+    DAY,
+    MEAN_LATENCY,
+    REQUESTS_PER_UNIT,
+    UNIT_REQUESTS,
+    Metric,
+    rated_labels,
+)
+from abgate.evidence.moments import Moments
+from abgate.margin import Margin
 from abgate.rollout.change import define
 from abgate.store.database import Reader
-from abgate.store.ledger import Ledger, read_ledger
-from abgate.store.revisions import Definition
+from abgate.store.ledger import read_ledger
+from abgate.store.revisions import Definition, read_definitions
 from abgate.traffic.snapshot import Snapshot
 
+_DAYS_A_MONTH = 30
+_UNIT_NAMES = {
+    "request_id": "request",
+    "user": "user",
+    "conversation": "conversation",
+    "consumer": "consumer",
+}
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class LiveEvidence:
     definition: Definition
     ledger: Ledger
-    paused: Collection[str]
-    confidence: float
+    config: Config
+    outcomes: Mapping[str, OutcomeMetric]
+    goal: Goal | None = None
+    paused: Collection[str] = ()
+    dropped: Collection[str] = ()
 
-    @property
-    def measure(self) -> str:
-        """The test's metric: an online score of that name, else a feedback label."""
-        metric, scores = self.definition.metric, self.definition.scores
-        return score_measure(metric, scores[metric]) if metric in scores else rating_measure(metric)
+    def metric(self, name: str) -> Metric:
+        """A name means an online score, else an outcome, else a feedback label."""
+        if name in self.definition.scores:
+            return Metric.score(name, self.definition.scores[name])
+        return Metric.outcome(name, self.outcomes[name]) if name in self.outcomes else Metric.rating(name)
 
-    def arms(self, errors: str = ERRORS) -> list[Arm]:
-        return [self._arm(variant.name, variant.weight, errors) for variant in self.definition.variants]
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        """The one that decides comes first."""
+        labels = {label for tally in self.ledger.tallies.values() for label in rated_labels(tally.measures)}
+        names = dict.fromkeys(
+            [self.definition.metric, *self.outcomes, *self.definition.scores, *sorted(labels)]
+        )
+        of_traffic = [each for each in (REQUESTS_PER_UNIT, COST_PER_UNIT) if each.name not in names]
+        return [*map(self.metric, names), *of_traffic]
 
-    def _arm(self, name: str, weight: float, errors: str) -> Arm:
-        sums = self.ledger.tally(name).measure
-        measures = sums(self.measure), sums(errors), sums(LATENCY), sums(COST)
-        return Arm(name, weight, sums(DRAWN).n, *measures, paused=name in self.paused)
+    @cached_property
+    def test(self) -> LiveTest:
+        arms = [
+            Arm(
+                each.name,
+                each.weight,
+                self.ledger.tally(each.name).measures,
+                paused=each.name in self.paused,
+                dropped=each.name in self.dropped,
+            )
+            for each in self.definition.variants
+        ]
+        first_at = self.ledger.recent.first_at
+        return LiveTest(
+            arms,
+            metric=self.metric(self.definition.metric),
+            goal=_live_goal(self.goal) if self.goal else None,
+            confidence=confidence_of(self.config),
+            min_improvement=(self.config.experiments.auto_promotion or AutoPromotion()).min_improvement,
+            days_old=0 if first_at is None else max(0, time() - first_at) / DAY,
+            unit_name=_UNIT_NAMES.get(self.definition.assign_by, "unit"),
+            units_per_month=self._units_per_month(arms),
+        )
 
     def verdict(self) -> LiveVerdict:
-        """An answer that its caller gave up on is no error, but it goes unrated just as one does."""
-        return live_verdict(self.arms(UNANSWERED), self.confidence)
+        return live_verdict(self.test)
+
+    def _units_per_month(self, arms: list[Arm]) -> float | None:
+        """Found from the requests, so that returning units and those outside the test count too."""
+        rate = self.ledger.recent.traffic_rate()
+        requests_per_unit = sum((arm.sums(UNIT_REQUESTS) for arm in arms), Moments()).mean
+        return (
+            _DAYS_A_MONTH * rate.requests_per_day / requests_per_unit if rate and requests_per_unit else None
+        )
+
+
+def current_evidence(snapshot: Snapshot, test: ResolvedTest, ledger: Ledger) -> LiveEvidence:
+    return LiveEvidence(
+        definition=define(snapshot.catalog, test),
+        ledger=ledger,
+        config=snapshot.catalog.config,
+        outcomes=snapshot.catalog.metrics,
+        goal=test.spec.goal,
+        paused=[each.name for each in test.variants if (test.name, each.name) in snapshot.pauses],
+    )
 
 
 async def live_evidence(reader: Reader, snapshot: Snapshot, test: ResolvedTest) -> LiveEvidence:
     """Of the test's current revision."""
-    paused = [variant for experiment, variant in snapshot.pauses if experiment == test.name]
-    ledger = await read_ledger(reader, test.revision)
-    return LiveEvidence(
-        define(snapshot.catalog, test), ledger, paused, confidence_of(snapshot.catalog.config)
-    )
+    return current_evidence(snapshot, test, await read_ledger(reader, test.revision))
+
+
+async def evidence_of(reader: Reader, snapshot: Snapshot, name: str, revision: str | None) -> LiveEvidence:
+    """Of any revision, by default the current one, or the last of a test that has ended."""
+    test = snapshot.catalog.tests.get(name)
+    if test and revision in (None, test.revision):
+        return await live_evidence(reader, snapshot, test)
+    for _, definition in await read_definitions(reader, name):
+        if revision in (None, definition.revision):
+            return LiveEvidence(
+                definition=definition,
+                ledger=await read_ledger(reader, definition.revision),
+                config=snapshot.catalog.config,
+                outcomes=snapshot.catalog.metrics,
+            )
+    if revision is None:
+        snapshot.catalog.test(name)  # its error suggests a name
+    raise NotFoundError(f"the test {name!r} has no revision {revision!r}")
 
 
 def confidence_of(config: Config) -> float:
     settings = config.experiments.auto_promotion
     return settings.confidence if settings and settings.confidence else DEFAULT_CONFIDENCE
+
+
+def _live_goal(goal: Goal) -> LiveGoal:
+    return LiveGoal(Margin.parse(goal.not_worse_by), COST_PER_UNIT if goal.saves == "cost" else MEAN_LATENCY)

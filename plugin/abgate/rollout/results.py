@@ -2,14 +2,21 @@
 
 from msgspec import Struct
 
-from abgate.decide.live import ShadowVerdict, Standing, difference, shadow_verdict
-from abgate.errors import NotFoundError
+from abgate.config.settings import Goal
+from abgate.decide.arms import Standing, standings
+from abgate.decide.findings import Savings, Status
+from abgate.decide.forecast import Forecast, forecast
+from abgate.decide.sequential import estimate
+from abgate.decide.shadows import ShadowVerdict, shadow_verdict
+from abgate.decide.warnings import traffic_warnings
+from abgate.evidence.metrics import DRAWN, UNANSWERED, UNIT_COST, Direction, Source, score_measure
 from abgate.evidence.moments import Moments
-from abgate.evidence.tally import DRAWN, Counts, Histogram, Tally, percentile, score_measure
-from abgate.rollout.evidence import LiveEvidence, confidence_of, live_evidence
-from abgate.rollout.runtime import Runtime
-from abgate.store.ledger import read_checkpoints, read_ledger
+from abgate.evidence.tally import Counts, Histogram, Tally, percentile
+from abgate.rollout.evidence import LiveEvidence, evidence_of
+from abgate.store.database import Reader
+from abgate.store.ledger import read_checkpoints
 from abgate.store.revisions import VariantDefinition, read_definitions
+from abgate.traffic.snapshot import Snapshot
 
 
 class Percentiles(Struct, frozen=True):
@@ -44,9 +51,11 @@ class VariantResults(Struct, frozen=True):
     prompt_version: str | None
     weight: float
     paused: bool
+    dropped: bool
     requests: int
     errors: int
     aborted: int
+    failover_share: float | None
     roles: dict[str, int]
     units: int
     rated_units: int
@@ -60,22 +69,43 @@ class VariantResults(Struct, frozen=True):
     output_tokens: int | None
     cost: float | None
     cost_per_request: float | None
+    cost_per_unit: float | None
     scores: dict[str, ScoreResults]
     shadow: ShadowResults | None
 
 
+class MetricResults(Struct, frozen=True):
+    """With `is_rate`, its values lie between 0 and 1."""
+
+    source: Source
+    better: Direction
+    is_rate: bool
+    decides: bool
+    variants: list[Standing]
+
+
 class LiveResults(Struct, frozen=True):
+    """`reason` is the `finding` followed by the `warnings`."""
+
     name: str
     revision: str
     aliases: list[str]
     assign_by: str
     metric: str
+    goal: Goal | None
+    exposure: float | None
+    status: Status
     winner: str | None
     reason: str
+    finding: str
+    warnings: list[str]
+    forecast: Forecast | None
+    savings: Savings | None
     sample_ratio_ok: bool
     promoted: str | None
     unkeyed: int
     variants: list[VariantResults]
+    metrics: dict[str, MetricResults]
 
 
 class Revision(Struct, frozen=True):
@@ -94,70 +124,91 @@ class Point(Struct, frozen=True):
     interval: tuple[float, float] | None
 
 
-async def live_results(runtime: Runtime, name: str, revision: str | None = None) -> LiveResults:
-    """Of the current revision, or of an earlier one, even of a test that the config no longer has."""
-    evidence = await _evidence(runtime, name, revision)
-    definition, verdict, snapshot = evidence.definition, evidence.verdict(), runtime.snapshot
-    is_current = (
-        name in snapshot.catalog.tests and snapshot.catalog.tests[name].revision == definition.revision
-    )
-    promotion = snapshot.promotions.get(name) if is_current else None
-    variants = [_variant(evidence, *pair) for pair in zip(definition.variants, verdict.variants, strict=True)]
-    return LiveResults(
-        name=name,
-        revision=definition.revision,
-        aliases=[alias for alias, test in snapshot.catalog.test_of.items() if test.name == name],
-        assign_by=definition.assign_by,
-        metric=definition.metric,
-        winner=verdict.winner,
-        reason=verdict.reason,
-        sample_ratio_ok=verdict.sample_ratio_ok,
-        promoted=promotion.variant if promotion else None,
-        unkeyed=sum(variant.roles.get("unkeyed", 0) for variant in variants),
-        variants=variants,
-    )
+async def live_results(
+    reader: Reader, snapshot: Snapshot, name: str, revision: str | None = None
+) -> LiveResults:
+    """Of the current revision, or of an earlier one, even of a test that has ended."""
+    return results_from(await evidence_of(reader, snapshot, name, revision), snapshot)
 
 
-async def all_live_results(runtime: Runtime) -> list[LiveResults]:
-    return [await live_results(runtime, name) for name in runtime.catalog.tests]
+async def all_live_results(reader: Reader, snapshot: Snapshot) -> list[LiveResults]:
+    return [await live_results(reader, snapshot, name) for name in snapshot.catalog.tests]
 
 
-async def revisions(runtime: Runtime, name: str) -> list[Revision]:
-    stored = await read_definitions(runtime.database, name)
-    current = runtime.catalog.test(name).revision if name in runtime.catalog.tests or not stored else None
+async def revisions(reader: Reader, snapshot: Snapshot, name: str) -> list[Revision]:
+    stored, catalog = await read_definitions(reader, name), snapshot.catalog
+    current = catalog.test(name).revision if name in catalog.tests or not stored else None
     return [Revision(each.revision, at, each.revision == current, each.variants) for at, each in stored]
 
 
-async def history(runtime: Runtime, name: str, revision: str | None = None) -> dict[str, list[Point]]:
+async def history(
+    reader: Reader, snapshot: Snapshot, name: str, revision: str | None = None
+) -> dict[str, list[Point]]:
     """For each variant but the control, how its difference and its interval moved as the evidence grew."""
-    evidence = await _evidence(runtime, name, revision)
-    first, *others = variants = evidence.definition.variants
-    arms = sum(variant.weight > 0 for variant in variants)
-    points: dict[str, list[Point]] = {variant.name: [] for variant in others if variant.weight}
-    for at, sums in await read_checkpoints(runtime.database, evidence.definition.revision, evidence.measure):
+    evidence = await evidence_of(reader, snapshot, name, revision)
+    test = evidence.test
+    points: dict[str, list[Point]] = {arm.name: [] for arm in test.arms[1:] if arm.weight}
+    for at, sums in await read_checkpoints(reader, evidence.definition.revision, test.metric.measure):
         for variant in points.keys() & sums.keys():
-            found = difference(sums.get(first.name, Moments()), sums[variant], arms, evidence.confidence)
+            found = estimate(sums.get(test.control.name, Moments()), sums[variant], test.alpha)
             if found.difference is not None:
                 units = sum(each.n for each in sums.values())
                 points[variant].append(Point(at, units, found.difference, found.interval))
     return points
 
 
-async def _evidence(runtime: Runtime, name: str, revision: str | None) -> LiveEvidence:
-    test = runtime.catalog.tests.get(name)
-    if revision is None or (test and test.revision == revision):
-        return await live_evidence(runtime.database, runtime.snapshot, runtime.catalog.test(name))
-    for _, definition in await read_definitions(runtime.database, name):
-        if definition.revision == revision:
-            ledger = await read_ledger(runtime.database, revision)
-            return LiveEvidence(definition, ledger, (), confidence_of(runtime.config))
-    raise NotFoundError(f"the test {name!r} has no revision {revision!r}")
+def results_from(evidence: LiveEvidence, snapshot: Snapshot) -> LiveResults:
+    definition, verdict, name = evidence.definition, evidence.verdict(), evidence.definition.experiment
+    current = snapshot.catalog.tests.get(name)
+    is_current = current is not None and current.revision == definition.revision
+    promotion = snapshot.promotions.get(name) if is_current else None
+    exposure = 1.0 if is_current else None
+    metrics = {
+        metric.name: MetricResults(
+            source=metric.source,
+            better=metric.better,
+            is_rate=metric.is_rate,
+            decides=metric == evidence.test.metric,
+            variants=standings(evidence.test, metric),
+        )
+        for metric in evidence.metrics
+    }
+    deciding = zip(definition.variants, metrics[definition.metric].variants, strict=True)
+    variants = [_variant(evidence, variant, standing) for variant, standing in deciding]
+    warnings = list(traffic_warnings(evidence.ledger.tallies, evidence.test.unit_name))
+    return LiveResults(
+        name=name,
+        revision=definition.revision,
+        aliases=[alias for alias, test in snapshot.catalog.test_of.items() if test.name == name],
+        assign_by=definition.assign_by,
+        metric=definition.metric,
+        goal=evidence.goal,
+        exposure=exposure,
+        status=verdict.status,
+        winner=verdict.winner,
+        reason=" ".join([verdict.reason, *warnings]),
+        finding=verdict.reason,
+        warnings=warnings,
+        forecast=_forecast(evidence, verdict.growth, 0 if promotion else exposure or 0),
+        savings=verdict.savings,
+        sample_ratio_ok=verdict.sample_ratio_ok,
+        promoted=promotion.variant if promotion else None,
+        unkeyed=sum(variant.roles.get("unkeyed", 0) for variant in variants),
+        variants=variants,
+        metrics=metrics,
+    )
+
+
+def _forecast(evidence: LiveEvidence, growth: float | None, exposure: float) -> Forecast | None:
+    rate = evidence.ledger.recent.traffic_rate()
+    units = sum(arm.sums(UNANSWERED).n for arm in evidence.test.serving)
+    return forecast(growth, units, rate.units_per_day * exposure if rate else None)
 
 
 def _variant(evidence: LiveEvidence, variant: VariantDefinition, standing: Standing) -> VariantResults:
     tally = evidence.ledger.tally(variant.name)
-    by_role = {role: counts for role, counts in tally.counts.items() if role != "shadow"}
-    served, units = Counts.total(by_role.values()), tally.measure(DRAWN).n
+    served = tally.served()
+    units = max(tally.measure(DRAWN).n, tally.measure(UNANSWERED).n)  # it may have taken over a loser's
     scores = {name: score_measure(name, revision) for name, revision in evidence.definition.scores.items()}
     return VariantResults(
         name=variant.name,
@@ -165,13 +216,15 @@ def _variant(evidence: LiveEvidence, variant: VariantDefinition, standing: Stand
         prompt_version=variant.prompt_version,
         weight=variant.weight,
         paused=variant.name in evidence.paused,
+        dropped=variant.name in evidence.dropped,
         requests=served.requests,
         errors=served.errors,
         aborted=served.aborted,
-        roles={role: counts.requests for role, counts in by_role.items()},
+        failover_share=served.failover_share,
+        roles={role: counts.requests for role, counts in tally.counts.items() if role != "shadow"},
         units=units,
-        rated_units=standing.rated_units,
-        share_rated=standing.rated_units / units if units else None,
+        rated_units=standing.units,
+        share_rated=standing.units / units if units else None,
         mean=standing.mean,
         difference=standing.difference,
         interval=standing.interval,
@@ -181,6 +234,7 @@ def _variant(evidence: LiveEvidence, variant: VariantDefinition, standing: Stand
         output_tokens=served.output_tokens if served.with_usage else None,
         cost=served.cost if served.with_cost else None,
         cost_per_request=served.cost / served.with_cost if served.with_cost else None,
+        cost_per_unit=tally.measure(UNIT_COST).mean,
         scores={
             name: ScoreResults(tally.measure(key).n, tally.measure(key).mean, tally.score_errors.get(key, 0))
             for name, key in scores.items()
@@ -196,7 +250,7 @@ def _shadow(evidence: LiveEvidence, tally: Tally) -> ShadowResults:
     for name, revision in definition.scores.items():
         pairs = tally.measure(score_measure(name, revision, paired=True))
         unanswered = counts.errors / max(counts.requests - counts.errors, 1)
-        verdicts[name] = shadow_verdict(pairs, comparisons, evidence.confidence, unanswered=unanswered)
+        verdicts[name] = shadow_verdict(pairs, comparisons, evidence.test.confidence, unanswered=unanswered)
     cost = counts.cost if counts.with_cost else None
     return ShadowResults(counts.requests, counts.errors, cost, _percentiles(counts.latency), verdicts)
 

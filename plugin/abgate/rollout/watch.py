@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from abgate.decide.guardrails import Breach, breaches
 from abgate.errors import StoreError
+from abgate.margin import Margin
 from abgate.rollout.evidence import live_evidence
 from abgate.rollout.promotion import promote_if_due
 from abgate.rollout.runtime import Runtime
@@ -54,7 +55,15 @@ async def _breaches(reader: Reader, snapshot: Snapshot, name: str) -> list[Breac
         return []
     evidence = await live_evidence(reader, snapshot, test)
     resumed = snapshot.state.resumed.get(test.revision, ())
-    return breaches(evidence.arms(), list(evidence.ledger.recent.values()), test.spec.guardrails, resumed)
+    guardrails, promotion = test.spec.guardrails, snapshot.promotions.get(name)
+    return breaches(
+        evidence.test.arms,
+        evidence.ledger.recent,
+        guardrails,
+        max_harm={evidence.metric(name): Margin.parse(each) for name, each in guardrails.max_harm.items()},
+        resumed=resumed,
+        promoted=promotion.variant if promotion else None,
+    )
 
 
 async def _promote(runtime: Runtime) -> None:

@@ -2,21 +2,19 @@
 
 import asyncio
 from collections.abc import Collection, Mapping
-from operator import attrgetter
+from functools import partial
 from time import time
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from abgate.evidence.records import grouped
-from abgate.evidence.tally import rating_measure
+from abgate.evidence.ledger import Ledger
+from abgate.evidence.ratings import Rating, RatingKey, as_rating
 from abgate.store.database import Database, Reader, Row, Transaction
-from abgate.store.ledger import changing
+from abgate.store.ledger import count_safely
 
-THUMBS = {"thumbs_up": 1.0, "thumbs_down": 0.0}
 _AT_ONCE = 512
-_MOST_MEASURES = 64  # of a variant: callers choose the labels, and a tally must stay small
 
 Label = Annotated[str, Meta(min_length=1, max_length=256, pattern=r"\S")]
 Text = Annotated[str, Meta(max_length=100_000)]
@@ -46,12 +44,15 @@ class _Joined(NamedTuple):
     unit: str
 
     @property
-    def metric(self) -> str:
-        return "thumbs" if self.label in THUMBS else self.label
-
-    @property
-    def rating(self) -> float | None:
-        return THUMBS.get(self.label, self.value) if self.role == "assigned" else None
+    def rating(self) -> Rating | None:
+        return as_rating(
+            self.label,
+            self.value,
+            request_id=self.request_id,
+            unit=self.unit,
+            variant=self.variant,
+            role=self.role,
+        )
 
 
 class Inbox:
@@ -114,8 +115,11 @@ async def join_new(transaction: Transaction, metrics: Collection[str], test_of: 
         ("experiment", "feedback_id", "variant", "revision"),
         [(each.experiment, each.feedback_id, each.variant, each.revision) for each in joined],
     )
-    ratings = (each for each in joined if each.rating is not None)
-    for revision, of_revision in grouped(ratings, attrgetter("revision")).items():
+    ratings: dict[str, list[Rating]] = {}
+    for each in joined:
+        if rating := each.rating:
+            ratings.setdefault(each.revision, []).append(rating)
+    for revision, of_revision in ratings.items():
         await _count_ratings(transaction, revision, of_revision, metrics)
     found = {each.feedback_id for each in joined}
     for stage, among in (("joined", found), ("waiting", set(ids) - found)):
@@ -126,7 +130,7 @@ async def join_new(transaction: Transaction, metrics: Collection[str], test_of: 
 
 
 async def _count_ratings(
-    transaction: Transaction, revision: str, ratings: list[_Joined], metrics: Collection[str]
+    transaction: Transaction, revision: str, ratings: list[Rating], metrics: Collection[str]
 ) -> None:
     """The latest rating of a request takes the place of the one before."""
     earlier = await transaction.fetch_among(
@@ -135,19 +139,6 @@ async def _count_ratings(
         [each.request_id for each in ratings],
         revision,
     )
-    counted = {(request_id, unit, measure): value for request_id, unit, measure, value in earlier}
-    async with changing(transaction, revision, (each.unit for each in ratings)) as ledger:
-        for each in ratings:
-            measure, known = rating_measure(each.metric), ledger.tally(each.variant).measures
-            if each.rating is not None and (
-                each.metric in metrics or measure in known or len(known) < _MOST_MEASURES
-            ):
-                key = (each.request_id, each.unit, measure)
-                ledger.rate(each.unit, each.variant, measure, each.rating, instead_of=counted.get(key))
-                counted[key] = each.rating
-    await transaction.insert_clean(
-        "ai_ratings",
-        ("request_id", "unit", "measure", "revision", "value"),
-        [(*key, revision, value) for key, value in counted.items()],
-        "ON CONFLICT (request_id, revision, unit, measure) DO UPDATE SET value = excluded.value",
-    )
+    values = {RatingKey(request_id, unit, measure): value for request_id, unit, measure, value in earlier}
+    count = partial(Ledger.count_ratings, earlier=values, needed=metrics)
+    await count_safely(transaction, revision, ratings, count, (each.unit for each in ratings))

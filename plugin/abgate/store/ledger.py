@@ -1,109 +1,113 @@
-"""Changing a revision's counts inside a transaction: load what is touched, change it, write it back."""
+"""Loading a revision's ledger, and saving what has changed in it."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
-from math import log
+import logging
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from time import time
+from typing import NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from abgate.decide.guardrails import Reading, surplus
+from abgate.evidence.ledger import Ledger
 from abgate.evidence.moments import Moments
+from abgate.evidence.recent import Reading, Recent
 from abgate.evidence.tally import Tally
-from abgate.store.database import Reader, Transaction, as_json
-
-Readings = dict[str, dict[str, Moments]]  # one unit's, by variant and measure
+from abgate.evidence.units import Readings, Unit
+from abgate.store.database import Reader, Row, Transaction, as_json
 
 _TALLIES = msgspec.json.Decoder(dict[str, Tally])
-_RECENT = msgspec.json.Decoder(dict[str, Reading])
+_RECENT = msgspec.json.Decoder(Recent)
 _READINGS = msgspec.json.Decoder(Readings)
-_CHECKPOINT_GROWTH = 1.05  # so a million units leave about 250 checkpoints
+_READING = msgspec.json.Decoder(Reading)
+_SEGMENTS = msgspec.json.Decoder(dict[str, str])
+UNIT_COLUMNS = Unit.__struct_fields__
+
+log = logging.getLogger("abgate.store")
 
 
-class Ledger:
-    def __init__(self, tallies: dict[str, Tally], recent: dict[str, Reading]) -> None:
-        self.tallies = tallies
-        self.recent = recent  # by unit, oldest first
-        self.units: dict[str, Readings] = {}
-        self.checkpoints: list[tuple[str, str]] = []
+class OfUnit(Protocol):
+    @property
+    def unit(self) -> str: ...
 
-    def tally(self, variant: str) -> Tally:
-        if variant not in self.tallies:
-            self.tallies[variant] = Tally()
-        return self.tallies[variant]
 
-    def add(
-        self, unit: str, variant: str, measure: str, value: float, instead_of: float | None = None
-    ) -> None:
-        """Give a unit one more reading, or correct one, and move the unit's part in the variant's tally."""
-        readings = self.units.setdefault(unit, {}).setdefault(variant, {})
-        before = readings.get(measure) or Moments()
-        after = readings[measure] = Moments(before.n, before.total, before.squares)
-        if instead_of is not None:
-            after.remove(instead_of)
-        after.add(value)
-        self.tally(variant).measure(measure).replace(before, after)
+Counted = TypeVar("Counted", bound=OfUnit)
 
-    def rate(
-        self, unit: str, variant: str, measure: str, value: float, instead_of: float | None = None
-    ) -> None:
-        """`add`, for a measure whose history is charted."""
-        before = self._stage(measure)
-        self.add(unit, variant, measure, value, instead_of)
-        if self._stage(measure) != before:
-            self.checkpoints.append((measure, as_json(self._sums(measure))))
 
-    def _sums(self, measure: str) -> Mapping[str, Moments]:
-        return {
-            name: tally.measures[measure] for name, tally in self.tallies.items() if measure in tally.measures
-        }
+class _Stored(NamedTuple):
+    """A ledger as the store has it."""
 
-    def _stage(self, measure: str) -> int:
-        return int(log(1 + sum(sums.n for sums in self._sums(measure).values()), _CHECKPOINT_GROWTH))
+    tallies: str
+    recent: str
+    units: Mapping[str, Row]
+
+    def decode(self) -> Ledger:
+        units = {unit: decode_unit(row) for unit, row in self.units.items()}
+        return Ledger(_TALLIES.decode(self.tallies), _RECENT.decode(self.recent), units)
+
+    @classmethod
+    def encode(cls, ledger: Ledger) -> "_Stored":
+        now = time()
+        units = {name: _encode_unit(unit, now) for name, unit in sorted(ledger.changed.items())}
+        encoded = cls(as_json(ledger.tallies), as_json(ledger.recent), units)
+        _TALLIES.decode(encoded.tallies)  # an infinite sum is written as null, which could not be read back
+        _RECENT.decode(encoded.recent)
+        return encoded
 
 
 async def read_ledger(reader: Reader, revision: str) -> Ledger:
-    rows = await reader.fetch("SELECT variants, recent FROM ai_tallies WHERE revision = $1", revision)
-    return Ledger(_TALLIES.decode(rows[0][0]), _RECENT.decode(rows[0][1])) if rows else Ledger({}, {})
+    """Its sums, without any unit's record."""
+    return (await _load(reader, revision, ())).decode()
 
 
 @asynccontextmanager
 async def changing(
     transaction: Transaction, revision: str, units: Iterable[str] = ()
 ) -> AsyncIterator[Ledger]:
-    """`units` are all those that the block may pass to `add` or `rate`."""
-    ledger = await read_ledger(transaction, revision)
-    known = "SELECT unit, readings FROM ai_units WHERE revision = $1 AND unit IN ({among})"
-    for unit, readings in await transaction.fetch_among(known, list(set(units)), revision):
-        ledger.units[unit] = _READINGS.decode(readings)
+    """`units` are all those that the block may count."""
+    ledger = (await _load(transaction, revision, units)).decode()
     yield ledger
-    recent = list(ledger.recent.items())
-    del recent[: surplus(list(ledger.recent.values()), ledger.tallies)]
-    tallies = as_json(ledger.tallies)
-    _TALLIES.decode(tallies)  # an infinite sum is written as null, which would block every later row
-    await transaction.insert_clean(
-        "ai_tallies",
-        ("revision", "variants", "recent"),
-        [(revision, tallies, as_json(dict(recent)))],
-        "ON CONFLICT (revision) DO UPDATE SET variants = excluded.variants, recent = excluded.recent",
-    )
-    await transaction.insert_clean(
-        "ai_units",
-        ("revision", "unit", "readings"),
-        [(revision, unit, as_json(readings)) for unit, readings in sorted(ledger.units.items())],
-        "ON CONFLICT (revision, unit) DO UPDATE SET readings = excluded.readings",
-    )
-    await transaction.insert_clean(
-        "ai_checkpoints",
-        ("created_at", "revision", "measure", "variants"),
-        [(time(), revision, *checkpoint) for checkpoint in ledger.checkpoints],
-    )
+    await _save(transaction, revision, ledger, _Stored.encode(ledger))
+
+
+async def count_safely(
+    transaction: Transaction,
+    revision: str,
+    items: Sequence[Counted],
+    count: Callable[[Ledger, Sequence[Counted]], None],
+    units: Iterable[str],
+) -> Ledger:
+    """Have `count` put `items` into the ledger, and save it.
+
+    If that raises, it is a bug. It is logged, and the items that cause it go uncounted: their rows are kept.
+    """
+
+    def counted(start: _Stored, some: Sequence[Counted]) -> tuple[Ledger, _Stored]:
+        ledger = start.decode()
+        count(ledger, some)
+        return ledger, _Stored.encode(ledger)
+
+    def can_be_counted(item: Counted) -> bool:
+        own = {item.unit: stored.units[item.unit]} if item.unit in stored.units else {}
+        with suppress(Exception):
+            return bool(counted(stored._replace(units=own), [item]))
+        return False
+
+    stored = await _load(transaction, revision, units)
+    try:
+        ledger, encoded = counted(stored, items)
+    except Exception:
+        log.exception("Rows of revision %s are stored, but a bug keeps some out of its results", revision)
+        try:
+            ledger, encoded = counted(stored, list(filter(can_be_counted, items)))
+        except Exception:
+            return Ledger()
+    await _save(transaction, revision, ledger, encoded)
+    return ledger
 
 
 async def forget_recent(transaction: Transaction, revision: str, variant: str) -> None:
-    """Give a resumed variant a clean slate."""
     async with changing(transaction, revision) as ledger:
-        ledger.recent = {unit: last for unit, last in ledger.recent.items() if last.variant != variant}
+        ledger.note_resume()
 
 
 async def read_checkpoints(
@@ -115,3 +119,60 @@ async def read_checkpoints(
         measure,
     )
     return [(at, msgspec.json.decode(sums, type=dict[str, Moments])) for at, sums in rows]
+
+
+def decode_unit(row: Row) -> Unit:
+    """From the UNIT_COLUMNS of `ai_units`."""
+    first_seen, last_seen, variant, segments, readings, latest = row
+    return Unit(
+        first_seen=first_seen,
+        last_seen=last_seen,
+        variant=variant,
+        segments=_SEGMENTS.decode(segments) if segments else None,
+        readings=_READINGS.decode(readings),
+        latest=_READING.decode(latest) if latest else None,
+    )
+
+
+def _encode_unit(unit: Unit, now: float) -> Row:
+    segments = as_json(unit.segments) if unit.segments else None
+    latest = as_json(unit.latest) if unit.latest else None
+    return unit.first_seen, unit.last_seen or now, unit.variant, segments, as_json(unit.readings), latest
+
+
+async def _load(reader: Reader, revision: str, units: Iterable[str]) -> _Stored:
+    rows = await reader.fetch("SELECT variants, recent FROM ai_tallies WHERE revision = $1", revision)
+    tallies, recent = rows[0] if rows else ("{}", "{}")
+    known = await reader.fetch_among(
+        f"SELECT unit, {', '.join(UNIT_COLUMNS)} FROM ai_units WHERE revision = $1 AND unit IN ({{among}})",
+        list(set(units)),
+        revision,
+    )
+    return _Stored(tallies, recent, {row[0]: row[1:] for row in known})
+
+
+async def _save(transaction: Transaction, revision: str, ledger: Ledger, encoded: _Stored) -> None:
+    await transaction.insert_clean(
+        "ai_tallies",
+        ("revision", "variants", "recent"),
+        [(revision, encoded.tallies, encoded.recent)],
+        "ON CONFLICT (revision) DO UPDATE SET variants = excluded.variants, recent = excluded.recent",
+    )
+    await transaction.insert_clean(
+        "ai_units",
+        ("revision", "unit", *UNIT_COLUMNS),
+        [(revision, unit, *row) for unit, row in encoded.units.items()],
+        "ON CONFLICT (revision, unit) DO UPDATE SET "
+        + ", ".join(f"{column} = excluded.{column}" for column in UNIT_COLUMNS),
+    )
+    await transaction.insert_clean(
+        "ai_ratings",
+        ("request_id", "unit", "measure", "revision", "value"),
+        [(*key, revision, value) for key, value in ledger.rated.items()],
+        "ON CONFLICT (request_id, revision, unit, measure) DO UPDATE SET value = excluded.value",
+    )
+    await transaction.insert_clean(
+        "ai_checkpoints",
+        ("created_at", "revision", "measure", "variants"),
+        [(time(), revision, each.measure, as_json(each.sums)) for each in ledger.checkpoints],
+    )

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from abgate.evidence.ratings import THUMB_VALUES
 from abgate.evidence.records import KeyedBy, Role
 from abgate.store.database import Reader
-from abgate.store.feedback import THUMBS
 from abgate.store.pages import Page, Paging, read_page, select
 from abgate_hooks import Outcome, rawjson
 
@@ -140,7 +140,7 @@ async def captured_cases(reader: Reader, experiment: str, label: str | None) -> 
         labels: dict[str, set[str]] = {}
         for request_id, given, _, _ in feedback:
             so_far = labels.get(request_id, set())
-            labels[request_id] = (so_far - THUMBS.keys() if given in THUMBS else so_far) | {given}
+            labels[request_id] = (so_far - THUMB_VALUES.keys() if given in THUMB_VALUES else so_far) | {given}
         corrections = {row[0]: row[2] for row in feedback if row[2]}
         comments = {row[0]: row[3] for row in feedback if row[3]}
         for _, request_id, variant, messages, variables, output in captures:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from secrets import token_hex
 from time import monotonic
+from traceback import format_tb
 
 from abgate.errors import StoreError
 from abgate.evidence.records import Record
@@ -31,6 +32,7 @@ class Writer:
         self.metrics: Collection[str] = ()  # the feedback labels that tests are decided by
         self.test_of: Mapping[str, str] = {}  # by alias
         self.guarded: Collection[str] = ()  # the revisions whose recent requests guardrails read
+        self.every_unit: Collection[str] = ()  # those whose outcomes or segments need a row for every unit
         self.on_drop: Callable[[int], None] = lambda rows: None
         self._database = database
         self._queue: deque[Record] = deque()
@@ -124,7 +126,7 @@ class Writer:
         async with self._database.write() as transaction:
             written = await processes.beat(transaction, self.process, self.generation)
             if self._batch and written < self._batch_number:
-                await write_records(transaction, self._batch, self.guarded)
+                await write_records(transaction, self._batch, self.guarded, self.every_unit)
                 await processes.mark_batch(transaction, self.process, self._batch_number)
             has_feedback = await feedback.any_new(transaction)
         self._settle()
@@ -146,6 +148,7 @@ class Writer:
             self._queue.extendleft(reversed(self._batch))
             self._batch = []
         else:
-            log.error("The store refused a record: %s", type(error).__name__)  # its message may quote a user
+            where = "".join(format_tb(error.__traceback__))  # without its message, which may quote a user
+            log.error("A record could not be written: %s\n%s", type(error).__name__, where)
             self.on_drop(len(self._batch))
             self._settle()

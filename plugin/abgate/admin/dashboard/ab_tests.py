@@ -27,7 +27,9 @@ async def list_tests(runtime: Runtime, given: Paging) -> View:
     names, start = list(runtime.catalog.tests), given.cursor
     end = start + _TESTS_A_PAGE
     context = {
-        "tests": [await results.live_results(runtime, name) for name in names[start:end]],
+        "tests": [
+            await results.live_results(runtime.database, runtime.snapshot, name) for name in names[start:end]
+        ],
         "pauses": runtime.snapshot.pauses,
         "promotions": runtime.snapshot.promotions,
         "cursor": given.cursor,
@@ -40,10 +42,10 @@ async def list_tests(runtime: Runtime, given: Paging) -> View:
 async def show_test(runtime: Runtime, given: OneTest) -> View:
     await runtime.writer.flush()
     name = given.name
-    test = await results.live_results(runtime, name, given.revision)
-    revisions = await results.revisions(runtime, name)
+    test = await results.live_results(runtime.database, runtime.snapshot, name, given.revision)
+    revisions = await results.revisions(runtime.database, runtime.snapshot, name)
     is_current = name in runtime.catalog.tests and runtime.catalog.tests[name].revision == test.revision
-    history = await results.history(runtime, name, test.revision)
+    history = await results.history(runtime.database, runtime.snapshot, name, test.revision)
     context = {
         "test": test,
         "is_current": is_current,

@@ -24,7 +24,7 @@ async def confirm_change(runtime: Runtime, given: Step) -> View:
     runtime.catalog.test(given.experiment).variant(given.variant)
     context = {
         "step": given,
-        "test": await results.live_results(runtime, given.experiment),
+        "test": await results.live_results(runtime.database, runtime.snapshot, given.experiment),
         "offline": await _offline_verdict(runtime, given.experiment),
         "pause": runtime.snapshot.pauses.get((given.experiment, given.variant)),
     }

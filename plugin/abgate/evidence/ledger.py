@@ -1,0 +1,277 @@
+"""How requests, ratings, scores and outcomes change one revision's sums."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
+from math import log
+from operator import attrgetter
+from typing import NamedTuple
+
+from abgate.evidence.metrics import (
+    COST,
+    DRAWN,
+    UNANSWERED,
+    UNIT_COST,
+    UNIT_REQUESTS,
+    UNITS,
+    Metric,
+    promoted_measure,
+    rated_labels,
+    score_measure,
+    total_measure,
+)
+from abgate.evidence.moments import Moments
+from abgate.evidence.ratings import Rating, RatingKey, rating_total
+from abgate.evidence.recent import REQUEST_MEASURES, Reading, Recent, request_values
+from abgate.evidence.records import Assignment, OnlineScore, grouped
+from abgate.evidence.tally import Counts, Tally
+from abgate.evidence.units import Unit
+
+MOST_LABELS = 64  # of a variant: callers choose the labels, and a tally must stay small
+_CHECKPOINT_GROWTH = 1.05  # so a million units leave about 250 checkpoints
+
+
+class Checkpoint(NamedTuple):
+    """A measure's sums in each variant at one moment, for the chart over time."""
+
+    measure: str
+    sums: dict[str, Moments]
+
+
+class Ledger:
+    """A revision's sums. It must be given the stored record of every unit that it is to count.
+
+    What has to be saved besides the sums gathers in `changed`, `rated` and `checkpoints`.
+    """
+
+    def __init__(
+        self,
+        tallies: dict[str, Tally] | None = None,
+        recent: Recent | None = None,
+        units: dict[str, Unit] | None = None,
+    ) -> None:
+        self.tallies = tallies or {}
+        self.recent = recent or Recent()
+        self.units = units or {}
+        self.changed: dict[str, Unit] = {}
+        self.enrolled: list[str] = []  # the units whose first assigned request was just counted
+        self.rated: dict[RatingKey, float] = {}
+        self.checkpoints: list[Checkpoint] = []
+
+    def tally(self, variant: str) -> Tally:
+        if variant not in self.tallies:
+            self.tallies[variant] = Tally()
+        return self.tallies[variant]
+
+    def count_requests(
+        self, rows: Sequence[Assignment], *, guarded: bool = False, every_unit: bool = False
+    ) -> None:
+        """A unit with a generated id never comes back, so it gets a record only with `every_unit`."""
+        times = [row.created_at for row in rows]
+        period = self.recent.period(min(times), max(times))
+        units_before = self._count_of(UNITS)
+        groups = grouped(rows, attrgetter("variant", "role", "drawn", "keyed_by"))
+        for (variant, role, _, keyed_by), group in groups.items():
+            self.tally(variant).counts.setdefault(role, Counts()).count(group)
+            if role == "shadow":
+                continue
+            period.requests += len(group)
+            period.assigned += len(group) if role == "assigned" else 0
+            period.unexposed += len(group) if role == "unexposed" else 0
+            if role not in ("assigned", "diverted"):
+                continue
+            if keyed_by == "generated_id" and not every_unit:
+                self._count_single_requests(group)
+            else:
+                for row in group:
+                    self._count_request(row)
+        period.new_units += self._count_of(UNITS) - units_before
+        if guarded:
+            for row in rows:
+                if row.role in ("assigned", "promoted") and row.outcome != "rejected":
+                    self._add_to_window(row)
+
+    def count_ratings(
+        self, ratings: Iterable[Rating], earlier: Mapping[RatingKey, float], needed: Collection[str] = ()
+    ) -> None:
+        """A rating replaces the `earlier` one with its key.
+
+        Only the `needed` labels count past MOST_LABELS, or after a promotion.
+        """
+        for rating in ratings:
+            if rating.metric in needed or self._has_room_for(rating):
+                key, unit = rating.key, self._unit(rating.unit)
+                replaced = self.rated.get(key, earlier.get(key))
+                before, after = self._report(unit, rating.variant, key.measure, rating.value, replaced)
+                self.rated[key] = rating.value
+                if not rating.after_promotion:
+                    totals = rating_total(rating.metric, before), rating_total(rating.metric, after)
+                    self._replace(unit, rating.variant, total_measure(key.measure), *totals, exactly=True)
+
+    def count_scores(self, scores: Iterable[OnlineScore]) -> None:
+        """A shadow's score counts as its difference from the control's on the same request."""
+        for score in scores:
+            if score.role not in ("assigned", "shadow", "promoted"):
+                continue
+            paired = score.role == "shadow"
+            measure = score_measure(score.score, score.score_revision, paired=paired)
+            if score.role == "promoted":
+                measure = promoted_measure(measure)
+            baseline = score.control_passed if paired else False
+            if score.passed is None or baseline is None:
+                errors = self.tally(score.variant).score_errors
+                errors[measure] = errors.get(measure, 0) + 1
+            else:
+                self._report(self._unit(score.unit), score.variant, measure, score.passed - baseline)
+
+    def set_outcome(self, unit_id: str, metric: Metric, outcomes: Iterable[tuple[float, float]]) -> bool:
+        """Give a unit the value that follows from all of its outcomes, as pairs of time and value.
+
+        Returns whether the unit is in this test.
+        """
+        unit = self.units.get(unit_id)
+        if unit is None or unit.variant is None or unit.first_seen is None:
+            return False
+        before = unit.readings[unit.variant].get(metric.measure) or Moments()
+        after = Moments.one(metric.unit_value(outcomes, unit.first_seen) or None)  # 0 goes without saying
+        if after != before:
+            self._unit(unit_id).readings[unit.variant][metric.measure] = after
+            stage = self._stage(metric.measure)
+            self._replace(unit, unit.variant, metric.measure, before, after, exactly=True)
+            if self._stage(metric.measure) > stage:
+                sums = {name: metric.sums(tally.measures) for name, tally in self.tallies.items()}
+                self.checkpoints.append(Checkpoint(metric.measure, sums))
+        return True
+
+    def note_resume(self) -> None:
+        """From now on, only what happens next can pause a resumed variant."""
+        for window in self.recent.windows.values():
+            window.clear()
+        self.recent.at_resume = {
+            variant: {measure: copy(sums) for measure, sums in tally.measures.items()}
+            for variant, tally in self.tallies.items()
+        }
+
+    def _unit(self, unit_id: str) -> Unit:
+        """Its record, which is then saved."""
+        if unit_id not in self.units:
+            self.units[unit_id] = Unit()
+        unit = self.changed[unit_id] = self.units[unit_id]
+        return unit
+
+    def _replace(
+        self,
+        unit: Unit,
+        variant: str,
+        measure: str,
+        before: Moments,
+        after: Moments,
+        *,
+        exactly: bool = False,
+    ) -> None:
+        """Change a unit's part in a variant's sums."""
+        sums = self.tally(variant).measure(measure)
+        (sums.replace_exactly if exactly else sums.replace)(before, after)
+
+    def _count_single_requests(self, rows: Sequence[Assignment]) -> None:
+        """The same as `_count_request` for each of a group of rows that are units of their own."""
+        rows = [row for row in rows if row.outcome != "rejected"]
+        if not rows:
+            return
+        ones = Moments(len(rows), len(rows), len(rows))
+        self.tally(rows[0].drawn).measure(DRAWN).replace(Moments(), ones)
+        if rows[0].role == "assigned":
+            added = {UNITS: ones, UNIT_REQUESTS: ones}
+            columns = zip(*map(request_values, rows), strict=True)
+            for measure, values in zip(REQUEST_MEASURES, columns, strict=True):
+                added[measure] = Moments.of([value for value in values if value is not None])
+            added[UNIT_COST] = added[COST]
+            tally = self.tally(rows[0].variant)
+            for measure, sums in added.items():
+                tally.measure(measure).replace(Moments(), sums)
+
+    def _count_request(self, row: Assignment) -> None:
+        if row.outcome == "rejected":
+            return
+        unit, variant = self._unit(row.unit), row.variant
+        unit.last_seen = max(row.created_at, unit.last_seen or 0)
+        if row.role == "assigned":
+            self._enrol(unit, row)
+            for measure, value in zip(REQUEST_MEASURES, request_values(row), strict=True):
+                if value is not None:
+                    self._add_reading(unit, variant, measure, value)
+            requests = unit.readings[variant][UNANSWERED].n
+            self._replace(
+                unit, variant, UNIT_REQUESTS, Moments.one(requests - 1 or None), Moments.one(requests)
+            )
+            tally = self.tally(variant)
+            tally.busiest_unit = max(tally.busiest_unit, requests)
+        # A diverted unit still counts for the variant that it drew, or a pause would look like a bad split.
+        if not (draws := unit.sums(row.drawn, DRAWN)).n:
+            draws.add(1)
+            self._replace(unit, row.drawn, DRAWN, Moments(), draws)
+
+    def _enrol(self, unit: Unit, row: Assignment) -> None:
+        if unit.first_seen is None:
+            unit.first_seen, unit.variant = row.created_at, row.variant
+            self._replace(unit, row.variant, UNITS, Moments(), Moments.one(1))
+            self.enrolled.append(row.unit)
+
+    def _add_reading(self, unit: Unit, variant: str, measure: str, value: float) -> None:
+        own = unit.sums(variant, measure)
+        before = copy(own)
+        own.add(value)
+        self._replace(unit, variant, measure, before.as_mean(), own.as_mean())
+        if measure == COST:
+            self._replace(unit, variant, UNIT_COST, before.as_total(), own.as_total())
+
+    def _add_to_window(self, row: Assignment) -> None:
+        """The window holds each unit's latest request, with what the unit has cost so far.
+
+        After a promotion that is its mean for a request, as its total would outgrow the control's old one.
+        """
+        window, values = self.recent.window(row.role), request_values(row)
+        if row.keyed_by == "generated_id":
+            window.add(row.variant, values)
+            return
+        unit, costs = self._unit(row.unit), Moments.one(row.cost)
+        unit.last_seen = max(row.created_at, unit.last_seen or 0)
+        if earlier := unit.latest:
+            self.recent.window(earlier.role).remove(earlier)
+            if (earlier.role, earlier.variant) == (
+                row.role,
+                row.variant,
+            ) and earlier.block >= window.first_block:
+                costs += earlier.costs
+        cost = costs.total if row.role == "assigned" and costs.n else costs.mean
+        values = (*values[:-1], cost)
+        unit.latest = Reading(row.role, window.add(row.variant, values), row.variant, values, costs)
+
+    def _has_room_for(self, rating: Rating) -> bool:
+        measures = self.tally(rating.variant).measures
+        return not rating.after_promotion and (
+            rating.key.measure in measures or len(rated_labels(measures)) < MOST_LABELS
+        )
+
+    def _report(
+        self, unit: Unit, variant: str, measure: str, value: float, replaced: float | None = None
+    ) -> tuple[Moments, Moments]:
+        """Give a unit a rating or a score. Returns the unit's readings before and after."""
+        own = unit.sums(variant, measure)
+        before, stage = copy(own), self._stage(measure)
+        own.replace_exactly(Moments.one(replaced), Moments.one(value))
+        self._replace(unit, variant, measure, before.as_mean(), own.as_mean(), exactly=True)
+        if self._stage(measure) > stage:
+            sums = {
+                name: copy(tally.measures[measure])
+                for name, tally in self.tallies.items()
+                if measure in tally.measures
+            }
+            self.checkpoints.append(Checkpoint(measure, sums))
+        return before, own
+
+    def _count_of(self, measure: str) -> int:
+        return sum(tally.measures[measure].n for tally in self.tallies.values() if measure in tally.measures)
+
+    def _stage(self, measure: str) -> int:
+        """It rises by one whenever a checkpoint is due."""
+        return int(log(1 + self._count_of(measure), _CHECKPOINT_GROWTH))
