@@ -4,13 +4,13 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # importing `typing` for this alone would slow every command's start
 if TYPE_CHECKING:
-    from abgate.compare.files import compare_inputs_to_output as compare_inputs_to_output
     from abgate.config.problems import ConfigError as ConfigError
     from abgate.evals.experiment import Dataset as Dataset
     from abgate.evals.experiment import experiment as experiment
     from abgate.models.calls import ModelCall as ModelCall
     from abgate.models.calls import ModelError as ModelError
     from abgate.plugin import setup as setup
+    from abgate.reports.compare_files import compare_inputs_to_output as compare_inputs_to_output
     from abgate.scoring.judging import JudgeClient as JudgeClient
     from abgate.scoring.protocol import Case as Case
     from abgate.scoring.protocol import MetricResult as MetricResult
@@ -32,7 +32,7 @@ _HOMES = {
     "Output": "abgate_hooks.output",
     "Score": "abgate.scoring.protocol",
     "ToolCall": "abgate_hooks.output",
-    "compare_inputs_to_output": "abgate.compare.files",
+    "compare_inputs_to_output": "abgate.reports.compare_files",
     "discrete_metric": "abgate.scoring.protocol",
     "experiment": "abgate.evals.experiment",
     "scorer": "abgate.scoring.protocol",

@@ -2,8 +2,11 @@
 
 import io
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -11,6 +14,8 @@ from abgate.errors import InputError
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _BLOCK = 1 << 16
+
+StrPath = str | os.PathLike[str]
 
 
 def read_text(path: Path) -> str:
@@ -49,6 +54,33 @@ def write_atomically(path: Path) -> Iterator[TextIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def refuse_overwriting(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:
+    """Refuse to write over a file that a command reads, or to write one file twice. None is skipped."""
+    read = {_identity(Path(path)) for path in inputs if path}
+    written = set()
+    for output in (Path(path) for path in outputs if path):
+        if output.exists() and not output.is_file():  # such as /dev/null
+            continue
+        if _identity(output) in read:
+            raise InputError(f"{output} is one of the inputs; choose another file to write")
+        if _identity(output) in written:
+            raise InputError(f"{output} would be written twice; give each output a file of its own")
+        written.add(_identity(output))
+
+
+def keep_earlier(path: Path) -> None:
+    """Before a new file takes this name, copy the one that has it to a dated name."""
+    if path.is_file():
+        stem = f"{path.stem}-{datetime.fromtimestamp(path.stat().st_mtime):%Y%m%d-%H%M%S}"
+        names = (path.with_stem(f"{stem}-{number}" if number > 1 else stem) for number in count(1))
+        shutil.copy2(path, next(name for name in names if not name.exists()))
+
+
+def _identity(path: Path) -> object:
+    """What all the names of one file have in common, links included."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
 
 
 def _create(path: Path, mode: str, *, shown: Path) -> TextIO:

@@ -56,6 +56,7 @@ async def test_the_triage_walk_through_by_commands_and_in_python(command, provid
         *("expected_labels", "predicted_labels", "labels_score", "labels_reason"),
         *("expected_priority", "predicted_priority", "priority_score", "priority_reason"),
         *("error", "latency_ms", "input_tokens", "output_tokens", "cost"),
+        *("labels_value", "priority_value", "tool_calls", "cut_off", "sent_input", "input_columns"),
     ]
     await command("run", "--prompt-file", "promptv2.txt", "--name", "improved")
     _, compared, _ = await command(

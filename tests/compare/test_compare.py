@@ -6,10 +6,10 @@ import pytest
 
 from abgate import compare_inputs_to_output
 from abgate.compare.alignment import align
-from abgate.compare.files import combined_sheet
+from abgate.compare.combined import combined_sheet
 from abgate.compare.gates import max_broken, min_pass_rate, no_regression, overall
-from abgate.compare.sources import Source
 from abgate.compare.summary import summarize
+from tests.compare.files import results_file
 
 RESULTS = Path(__file__).parents[2] / "fixtures" / "results"
 TRIAGE = [str(RESULTS / "baseline.csv"), str(RESULTS / "improved.csv")]
@@ -27,7 +27,7 @@ def run(name, scores, *, label=None, **columns):
         "exact_score": cells,
     } | columns
     table = {key: column for key, column in table.items() if column is not None}
-    return Source(label or f"{name}.csv", list(table), list(zip(*table.values(), strict=True)))
+    return results_file(label or f"{name}.csv", list(table), list(zip(*table.values(), strict=True)))
 
 
 def sheet(*sources):
@@ -69,22 +69,22 @@ def test_one_input_is_refused(inputs):
 @pytest.mark.parametrize(
     ("second", "message"),
     [
-        (run("b", "++", id=None), "Missing 'id' column in b.csv"),
-        (run("b", "++", experiment_name=None), "Missing 'experiment_name' column in b.csv"),
-        (run("b", "++", response=None), "Missing 'response' column in b.csv"),
-        (run("b", "++", exact_score=None), "'exact_score' not found in b.csv"),
-        (run("b", "++", id=["1", "1"]), r"b.csv contains duplicate id.*\['1'\]"),
-        (run("b", "++", id=["1", "02"]), r"Missing in b.csv: \['2'\]\n- Extra in b.csv: \['02'\]"),
-        (run("b", "+"), r"Missing in b.csv: \['2'\]"),
-        (run("b", "++", id=["1", ""]), "b.csv: row 2 under the header has no id"),
-        (run("b", ""), "b.csv has a header but no rows"),
-        (run("b", "++", text=["ticket 0", "other"]), r"different 'text'.*\['2'\]"),
-        (run("b", ["0.5", "1"]), "use one scale"),
+        ({"id": None}, "Missing 'id' column in .*b.csv"),
+        ({"experiment_name": None}, "Missing 'experiment_name' column in .*b.csv"),
+        ({"response": None}, "Missing 'response' column in .*b.csv"),
+        ({"exact_score": None}, "'exact_score' not found in b.csv"),
+        ({"id": ["1", "1"]}, r"b.csv contains duplicate id.*\['1'\]"),
+        ({"id": ["1", "02"]}, r"Missing in b.csv: \['2'\]\n- Extra in b.csv: \['02'\]"),
+        ({"scores": "+"}, r"Missing in b.csv: \['2'\]"),
+        ({"id": ["1", ""]}, "b.csv: row 2 under the header has no id"),
+        ({"scores": ""}, "b.csv has a header but no rows"),
+        ({"text": ["ticket 0", "other"]}, r"different 'text'.*\['2'\]"),
+        ({"scores": ["0.5", "1"]}, "use one scale"),
     ],
 )
 def test_runs_that_do_not_line_up_are_refused(second, message):
     with pytest.raises(ValueError, match=message):
-        align([run("a", "++"), second])
+        align([run("a", "++"), run("b", **{"scores": "++"} | second)])
 
 
 def test_a_repeated_id_in_the_baseline_is_refused():
@@ -136,7 +136,7 @@ def test_the_same_answer_with_another_score_is_pointed_out():
     before, after = run("a", "-+-?", response=list("wxyz")), run("b", "++++", response=list("wxYz"))
     (note,) = align([before, after]).notes
     assert note.startswith("b gave the same answer as a but got another score")
-    assert note.endswith("Ids: ['1']")
+    assert note.endswith("Ids: 1")
 
 
 def test_a_score_keeps_its_spelling_and_a_datasets_column_is_no_score():
@@ -184,7 +184,7 @@ def test_labels_are_only_counted():
 
 def test_an_error_is_neither_a_pass_nor_a_fail():
     source = run("a", "+-?", error=["", "", "503"], exact_reason=["", "off", ""], cost=["0.5", "0.25", ""])
-    only = summarize(align([source], texts=False), failures=5).runs[0]
+    only = summarize(align([source]), failures=5).runs[0]
     assert (only.passed, only.failed, only.erred, only.scores[0].mean) == (1, 1, 1, 0.5)
     assert (only.cost, only.priced) == (0.75, 2)
     assert [(each.id, each.input, each.reason) for each in only.first_failures] == [

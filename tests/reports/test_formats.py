@@ -3,15 +3,15 @@ from xml.etree import ElementTree
 import pytest
 
 from abgate.compare.alignment import align
-from abgate.compare.sources import Source
 from abgate.compare.summary import summarize
 from abgate.decide.paired import describe_p_value
 from abgate.reports import numbers
 from abgate.reports.junit import write_junit
 from abgate.reports.terminal import print_summary
+from tests.compare.files import results_file
 
 HOSTILE = "\x1b[2J\0</failure>\u202e\n::error::x"
-RUN = Source(
+RUN = results_file(
     "r.csv",
     ["id", "text", "response", "experiment_name", "exact_score", "exact_reason", "error", "latency_ms"],
     [

@@ -3,18 +3,18 @@
 import pytest
 
 from abgate.compare.alignment import align
-from abgate.compare.sources import Source
 from abgate.compare.summary import summarize
 from abgate.reports.pages import environment
 from abgate.reports.report import report_context, write_html
+from tests.compare.files import results_file
 
 COLUMNS = ["id", "text", "response", "experiment_name", "exact_score"]
 MARKUP = "</script><!--<img src=x onerror=alert(1)>{{7*7}}"
 
 
 def run(name, *answers):
-    return Source(
-        name, COLUMNS, [[str(n), MARKUP, text, name, score] for n, (text, score) in enumerate(answers)]
+    return results_file(
+        "r.csv", COLUMNS, [[str(n), MARKUP, text, name, score] for n, (text, score) in enumerate(answers)]
     )
 
 
@@ -47,7 +47,7 @@ async def test_cases_are_paged_filtered_and_shown_as_text_with_their_differences
     assert await page.locator("img, b").count() == 0
     assert await page.evaluate("document.documentElement.scrollWidth") == 360
     await page.get_by_role("searchbox").fill("nowhere")
-    assert await page.inner_text("[data-list]") == "No case matches."
+    assert await page.get_by_text("No case matches.").is_visible()
 
 
 async def test_a_single_run_has_a_page_too(visit):
@@ -57,10 +57,10 @@ async def test_a_single_run_has_a_page_too(visit):
     assert await page.locator(".case pre").all_inner_texts() == ["no"]
 
 
-async def test_very_long_answers_are_compared_by_sentence(visit):
-    middle = "Nothing changes in this sentence. " * 600
-    page = await visit(*(run(name, (f"{name} starts. {middle}{name} ends.", "0.5")) for name in ("a", "b")))
-    assert await page.locator("ins").all_text_contents() == ["b starts.", " b ends."]
+async def test_answers_that_differ_in_thousands_of_words_are_compared_by_sentence(visit):
+    texts = {name: f"{f'{name} ' * 1500}. The same." for name in "ab"}
+    page = await visit(*(run(name, (text, "0.5")) for name, text in texts.items()))
+    assert await page.locator("ins").all_text_contents() == [texts["b"].removesuffix(" The same.")]
 
 
 @pytest.mark.parametrize(

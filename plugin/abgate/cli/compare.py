@@ -7,12 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from abgate.cli import DONE, GATE_FAILED, INCONCLUSIVE, add_json_option
-from abgate.compare.alignment import Comparison
-from abgate.compare.files import choose_output, combined_sheet, compare_files, refuse_overwriting
-from abgate.compare.gates import Gate, max_broken, min_pass_rate, no_regression, overall
-from abgate.compare.scales import read_number
+from abgate.compare.combined import combined_sheet
+from abgate.compare.comparison import Comparison
+from abgate.compare.gates import Gate, max_broken, min_pass_rate, no_regression, not_worse_by, overall
 from abgate.compare.summary import Summary, summarize
+from abgate.datasets.cells import read_number
 from abgate.datasets.sheets import write_sheet
+from abgate.errors import InputError
+from abgate.files import refuse_overwriting
+from abgate.margin import Margin
+from abgate.reports.compare_files import choose_output, compare_files
 from abgate.reports.terminal import print_summary, summary_json
 
 
@@ -36,14 +40,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-broken", type=_limit, metavar="N", help="fail if a run breaks more than N cases"
     )
+    parser.add_argument(
+        "--not-worse-by",
+        type=_margin,
+        metavar="MARGIN",
+        help="fail unless each score is shown to be within this of the baseline's: 0.05, or 5%% of it",
+    )
+    parser.add_argument(
+        "--common-only", action="store_true", help="compare the cases that all inputs have, and name the rest"
+    )
     add_report_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    comparison = compare_files(args.inputs)
-    output = choose_output(args.output, args.inputs)
-    for path in filter(None, (args.html, args.junit)):
-        refuse_overwriting(path, args.inputs)
+    output = choose_output(args.output)
+    refuse_overwriting([output, args.html, args.junit], args.inputs)
+    comparison = compare_files(args.inputs, common_only=args.common_only)
     summary = summarize(comparison)
     gates: list[Gate] = []
     if args.min_pass_rate is not None:
@@ -52,6 +64,8 @@ def run(args: argparse.Namespace) -> int:
         gates += max_broken(comparison, args.max_broken)
     if args.fail_on_regression:
         gates += no_regression(comparison, summary)
+    if args.not_worse_by is not None:
+        gates += not_worse_by(comparison, summary, args.not_worse_by)
     write_sheet(output, *combined_sheet(comparison))
     print(f"Wrote {output}", file=sys.stderr)
     return report(args, comparison, summary, gates, changes_only=True, output=str(output))
@@ -102,6 +116,13 @@ def _share(text: str) -> float:
     if share is None or not 0 <= share <= 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a share; write 0.9 or 90%")
     return share
+
+
+def _margin(text: str) -> Margin:
+    try:
+        return Margin.parse(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _limit(text: str) -> int:

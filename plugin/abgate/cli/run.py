@@ -7,24 +7,23 @@ import shlex
 import signal
 import sys
 from contextlib import ExitStack, suppress
-from itertools import islice
 from pathlib import Path
 
 from abgate.cli import DONE, INCONCLUSIVE, INTERRUPTED, add_config_option
 from abgate.cli.compare import add_report_options, report
 from abgate.cli.run_request import add_request_options, config_for, request_of
-from abgate.compare.files import refuse_overwriting
 from abgate.compare.gates import min_pass_rate
-from abgate.compare.read_back import read_back
+from abgate.compare.results import RecordedResults
+from abgate.compare.results_file import results_path, write_results
 from abgate.compare.summary import summarize
+from abgate.compare.variants import align_variants
 from abgate.config.routing import keyless_providers
-from abgate.datasets.sheets import sheet_text
 from abgate.decide.verdict import Verdict, describe_errors, too_many_errors, verdict
 from abgate.errors import InputError
 from abgate.evals import runs
 from abgate.evals.execution import Execution
-from abgate.evals.result_sheet import keep_earlier, results_path
-from abgate.files import write_atomically
+from abgate.evals.recorded import recorded_results
+from abgate.files import keep_earlier, refuse_overwriting
 from abgate.loop import run_fast
 from abgate.reports.progress import show_progress
 from abgate.reports.terminal import printable
@@ -44,9 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    inputs = [path for path in (args.config, args.dataset, args.prompt_file) if path and Path(path).exists()]
-    for path in filter(None, (args.html, args.junit)):
-        refuse_overwriting(path, inputs)
+    refuse_overwriting([args.html, args.junit], [args.config, args.dataset, args.prompt_file])
     logging.getLogger("abgate.proxy").setLevel(logging.ERROR)  # the results tell of each failure once
     return run_fast(_run(args, request_of(args)))
 
@@ -63,13 +60,13 @@ async def _run(args: argparse.Namespace, request: RunRequest) -> int:
         ended = await _watch(execution)
         if ended.status != "finished":
             return _stopped(args, ended, keyless_providers(runtime.config.settings.ai))
-        files = await _write_results(runtime, execution)
+        results = await _write_results(runtime, execution)
         outcomes = await read_outcomes(runtime.database, ended.id)
     assert outcomes
     found = None
     if ended.experiment:
         found = verdict(outcomes, confidence_of(runtime.config), experiment=ended.experiment)
-    status = _report(args, ended, files, found)
+    status = _report(args, ended, results, found)
     if too_many_errors(outcomes):
         retry = _again(args, ended)
         print(f"Inconclusive: {describe_errors(outcomes)}. To retry them: {retry}", file=sys.stderr)
@@ -116,32 +113,33 @@ def _stopped(args: argparse.Namespace, ended: Run, notes: list[str]) -> int:
     return INTERRUPTED
 
 
-async def _write_results(runtime: Runtime, execution: Execution) -> dict[str, Path]:
+async def _write_results(runtime: Runtime, execution: Execution) -> list[RecordedResults]:
     """One file for each variant, so that any two can be compared."""
     request, job = (await read_recipe(runtime.database, execution.run_id)).request, execution.job
     base = request.name or _as_file_name(job.name)
-    files: dict[str, Path] = {}
+    names: dict[int, str] = {}
     for place, target in enumerate(job.targets):
         name = f"{base}-{_as_file_name(target.variant)}" if target.variant else base
-        if name.casefold() in map(str.casefold, files):  # `a/b` and `A-B` would share a file
+        if name.casefold() in map(str.casefold, names.values()):  # `a/b` and `A-B` would share a file
             name += f"-{place + 1}"
-        path = results_path(Path(), name)
-        columns, batches = await runs.run_table(runtime, execution.run_id, place, name)
+        names[place] = name
+    variants = await recorded_results(runtime.database, execution.run_id, names)
+    for results in variants:
+        path = results_path(Path(), results.name)
         keep_earlier(path)
-        with write_atomically(path) as file:
-            file.writelines(sheet_text(columns, []))
-            async for rows in batches:
-                file.writelines(islice(sheet_text(columns, rows), 1, None))
+        write_results(path, results)
+        results.source = str(path)
         print(f"Wrote {path}", file=sys.stderr)
-        files[name] = path
-    return files
+    return variants
 
 
-def _report(args: argparse.Namespace, ended: Run, files: dict[str, Path], found: Verdict | None) -> int:
-    comparison = read_back(files)
+def _report(
+    args: argparse.Namespace, ended: Run, variants: list[RecordedResults], found: Verdict | None
+) -> int:
+    comparison = align_variants(variants)
     summary = summarize(comparison, failures=5)
     gates = [] if args.min_pass_rate is None else list(min_pass_rate(summary.runs, args.min_pass_rate))
-    paths = [str(path) for path in files.values()]
+    paths = [results.source for results in variants]
     status = report(args, comparison, summary, gates, run=ended, verdict=found, files=paths)
     if not args.json:
         for counts in ended.variants:

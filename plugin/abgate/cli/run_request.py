@@ -6,10 +6,10 @@ from pathlib import Path
 from msgspec.structs import astuple
 
 from abgate.catalog.resolved import Catalog
+from abgate.compare.results_file import results_path
 from abgate.config.routing import keyless_providers
 from abgate.datasets.rows import variable_name
 from abgate.errors import InputError, NotFoundError
-from abgate.evals.result_sheet import results_path
 from abgate.rollout.load import load_catalog
 from abgate.store.runs import RunRequest, read_recipe
 from abgate.store.schema import open_database

@@ -1,163 +1,236 @@
-"""Runs lined up case by case, by id. Summaries, gates and every report start from this."""
+"""Lining up runs by the ids of their cases, and refusing those that are not of the same cases."""
 
+import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import compress, count, product
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import compress, count
 from operator import ne
 from pathlib import PurePath
 
-from abgate.compare.columns import Columns, examples, natural_order
-from abgate.compare.scales import Kind, read_scale
-from abgate.compare.sources import Roles, Source, find_roles, is_standard
+from abgate.compare.columns import COST, ID, RESPONSE, Column, Columns, examples, quoted_examples
+from abgate.compare.comparison import ComparedRun, Comparison, LeftOut, is_derived_id
+from abgate.compare.results import Grade, Results
+from abgate.compare.roles import USUAL_INPUTS, by_key, is_standard
+from abgate.compare.scales import Scale, find_scale
 from abgate.errors import InputError
 
-Values = Sequence[float | None]  # one for each case: see `Scale.values`
+_DIGITS = re.compile(r"0*([0-9]+)")
+_IDS_LISTED = 100
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
-    name: str  # unlike that of any other run in the comparison
-    source: Source
-    roles: Roles
-    cells: Mapping[str, Sequence[str]]  # by column, in the order of `Comparison.ids`
-    values: Mapping[str, Values]  # by score
-    cost: float | None  # of the cases that have one
-    priced: int  # how many do
-
-
-@dataclass(frozen=True, slots=True)
-class Comparison:
-    """One or more runs over the same cases. The first is the baseline."""
-
-    ids: Sequence[str]  # as the baseline has them
-    order: Sequence[int]  # the places in `ids`, as they are shown: 2 before 10
-    runs: Sequence[Run]
-    scores: Mapping[str, Kind]
-    varying: Collection[str]  # columns that seemed to describe the case, yet differ between the runs
-    notes: Sequence[str]
-
-    @property
-    def shared(self) -> list[str]:
-        """The columns about the case that are shown once, from the baseline."""
-        return [key for key in self.runs[0].roles.case if key not in self.varying or is_standard(key)]
-
-
-def align(sources: Sequence[Source], *, texts: bool = True) -> Comparison:
-    """Line up runs by id, or refuse them.
-
-    With `texts=False` inputs and answers are neither kept nor checked, which saves most of the memory:
-    use it for the variants of one run. Only the combined sheet needs them.
-    """
-    roles = [find_roles(source) for source in sources]
-    _require_same_scores(sources, roles)
-    roles = [replace(each, scores=roles[0].scores) for each in roles]  # one spelling and order for all
-    tables = [Columns(source, each, texts=texts) for source, each in zip(sources, roles, strict=True)]
-    place = tables[0].read_first()
+def align(results: Sequence[Results], *, common_only: bool = False) -> Comparison:
+    """The first is the baseline. With `common_only`, the cases that are not in every run are left out."""
+    tables = [Columns(each, names) for each, names in zip(results, _same_scores(results), strict=True)]
+    baseline = tables[0]
+    place = baseline.read_baseline()
     for table in tables[1:]:
-        table.read_beside(tables[0], place)
-    ids = tables[0].cells["id"]
-    varying, notes = _differences(ids, tables)
+        table.read_beside(baseline, place)
+    del place
+    stated = _stated_inputs(tables)
+    inputs = stated or _likely_inputs(baseline)
+    left_out = _keep_common_cases(tables, inputs) if common_only else []
+    if not baseline.data.get(ID):
+        raise InputError(f"{' and '.join(each.source for each in results)}: there is no case to compare")
+    if not common_only:
+        for table in tables[1:]:
+            _require_same_cases(baseline, table, inputs)
 
+    ids = baseline.data[ID]
     scales = {
-        score: read_scale(column, set().union(*(table.cells[column] for table in tables)))
-        for score, column in roles[0].scores.items()
+        score: find_scale(score, set().union(*(table.data[Column("grade", score)] for table in tables)))
+        for score in baseline.score_names
     }
+    runs = [_run(name, table, scales) for name, table in zip(_distinct_names(results), tables, strict=True)]
+    varying, notes = _varying_columns(tables)
     notes += [scale.note for scale in scales.values() if scale.note]
-    runs = []
-    for name, table in zip(_distinct_names(tables), tables, strict=True):
-        values = {
-            score: tuple(map(scale.values.__getitem__, table.cells[table.roles.scores[score]]))
-            for score, scale in scales.items()
+    notes += [note for run in runs[1:] if (note := _scored_differently(ids, runs[0], run))]
+    return Comparison(
+        ids=ids,
+        order=_order(ids),
+        runs=runs,
+        scores={score: scale.kind for score, scale in scales.items()},
+        inputs=inputs,
+        measured=[score for score, scale in scales.items() if any(each.is_measured for each in scale.values)],
+        input_hashes=_input_hashes(baseline, stated),
+        varying=varying,
+        notes=notes,
+        left_out=left_out,
+    )
+
+
+def _same_scores(results: Sequence[Results]) -> list[dict[str, str]]:
+    """For each run, its own spelling of each of the baseline's scores."""
+    spellings = [by_key(each.score_names) for each in results]
+    if not any(spellings):
+        raise InputError(f"{results[0].source} has no score: no column's name ends in '_score'")
+    for owner, theirs in zip(results, spellings, strict=True):
+        for each, own in zip(results, spellings, strict=True):
+            if lacking := [name for key, name in theirs.items() if key not in own]:
+                raise InputError(
+                    f"Column {score_heading(lacking[0])!r} not found in {each.source}, "
+                    f"though {owner.source} has it; run both with the same scores"
+                )
+    return [{name: own[key] for key, name in spellings[0].items()} for own in spellings]
+
+
+def score_heading(score: str) -> str:
+    return score if score == "score" else f"{score}_score"
+
+
+def _stated_inputs(tables: Sequence[Columns]) -> list[str]:
+    """The baseline's columns that some run says it sent."""
+    sent = {
+        key for table in tables for key, name in table.headings.items() if name in table.results.input_columns
+    }
+    return [key for key in tables[0].headings if key in sent]
+
+
+def _likely_inputs(table: Columns) -> list[str]:
+    keys = [key for key, name in table.headings.items() if name in table.results.columns]
+    return [key for key in keys if key in USUAL_INPUTS] or [key for key in keys if not is_standard(key)]
+
+
+def _input_hashes(baseline: Columns, inputs: Sequence[str]) -> list[int] | None:
+    hashes = list(map(hash, zip(*(baseline.data[Column("cell", key)] for key in inputs), strict=True)))
+    return hashes if len(set(hashes)) < len(hashes) else None
+
+
+def _require_same_cases(baseline: Columns, other: Columns, inputs: Sequence[str]) -> None:
+    ids, ours, theirs = baseline.data[ID], baseline.results.source, other.results.source
+    if other.missing or other.extra_ids:
+        raise InputError(
+            "Inputs do not contain the same set of IDs; run both on one dataset, or give --common-only. "
+            f"Against {ours}:\n"
+            f"- Missing in {theirs}: {quoted_examples([ids[at] for at in other.missing])}\n"
+            f"- Extra in {theirs}: {quoted_examples(other.extra_ids)}"
+        )
+    for column, places in _other_inputs(baseline, other, inputs):
+        first = places[0]
+        raise InputError(
+            f"The same id has a different {column.name!r} in two inputs; run both on one dataset. "
+            f"Examples: {quoted_examples([ids[at] for at in places])}\n"
+            f"- {ours}, id {ids[first]!r}: {baseline.data[column][first][:200]!r}\n"
+            f"- {theirs}, id {ids[first]!r}: {other.data[column][first][:200]!r}"
+        )
+
+
+def _keep_common_cases(tables: Sequence[Columns], inputs: Sequence[str]) -> list[LeftOut]:
+    """Take the other cases out of the tables, and say which they were."""
+    baseline, left_out = tables[0], []
+    ids = baseline.data.get(ID, [])
+    kept = [True] * len(ids)
+    for table in tables[1:]:
+        changed = {at for _, places in _other_inputs(baseline, table, inputs) for at in places}
+        changed.difference_update(table.missing)
+        for at in (*table.missing, *changed):
+            kept[at] = False
+        groups = {
+            "missing from": [ids[at] for at in table.missing],
+            "extra in": table.extra_ids,
+            "with another input in": [ids[at] for at in sorted(changed)],
         }
-        cost = table.cost if table.priced else None
-        runs.append(Run(name, table.source, table.roles, table.cells, values, cost, table.priced))
-    notes += [note for run in runs[1:] if texts and (note := _scored_differently(ids, runs[0], run))]
-    kinds = {score: scale.kind for score, scale in scales.items()}
-    return Comparison(ids, natural_order(ids), runs, kinds, varying, notes)
+        left_out += [
+            LeftOut(table.results.source, why, len(some), some[:_IDS_LISTED])
+            for why, some in groups.items()
+            if some
+        ]
+    if not all(kept):
+        for table in tables:
+            table.data = {column: list(compress(cells, kept)) for column, cells in table.data.items()}
+    return left_out
 
 
-def _scored_differently(ids: Sequence[str], first: Run, other: Run) -> str | None:
+def _other_inputs(
+    baseline: Columns, other: Columns, inputs: Sequence[str]
+) -> Iterator[tuple[Column, list[int]]]:
+    for column in (Column("cell", key) for key in inputs):
+        if (places := _differing(column, baseline, other)) and not _is_setting(column, baseline, other):
+            yield column, places
+
+
+def _varying_columns(tables: Sequence[Columns]) -> tuple[list[Column], list[str]]:
+    """The columns that differ between runs, with a note where that may explain a change in score."""
+    baseline, varying, notes = tables[0], [], []
+    described = [column for column in baseline.data if column.role in ("cell", "expected")]
+    for column in described:
+        for table in tables[1:]:
+            if not (places := _differing(column, baseline, table)):
+                continue
+            varying.append(column)
+            is_extra = baseline.headings.get(column.name) in baseline.results.extra_columns
+            if column.role == "expected" or not (is_extra or _is_setting(column, baseline, table)):
+                name = f"expected_{column.name}" if column.role == "expected" else column.name
+                notes.append(
+                    f"{name} differs in {table.results.source}, so a change in score may not be the model's. "
+                    f"Ids: {examples([baseline.data[ID][at] for at in places])}"
+                )
+    return list(dict.fromkeys(varying)), notes
+
+
+def _is_setting(column: Column, *tables: Columns) -> bool:
+    """Whether a column holds one value in each run, as `model` does, and so describes the run."""
+    if is_standard(column.name) or any(
+        table.headings[column.name] in table.results.input_columns for table in tables
+    ):
+        return False
+    return all(len(table.data[column]) > 1 and len(set(table.data[column])) == 1 for table in tables)
+
+
+def _differing(column: Column, baseline: Columns, other: Columns) -> list[int]:
+    ours, theirs = baseline.data.get(column), other.data.get(column)
+    if ours is None or theirs is None or ours is theirs:
+        return []
+
+    def is_lost(table: Columns, at: int) -> bool:  # a row that raised may have left nothing but its id
+        grades = (table.data[Column("grade", score)][at] for score in table.score_names)
+        return not table.data[column][at] and all(grade == Grade() for grade in grades)
+
+    return [
+        at
+        for at in compress(count(), map(ne, ours, theirs))
+        if _words(ours[at]) != _words(theirs[at]) and not (is_lost(baseline, at) or is_lost(other, at))
+    ]
+
+
+def _words(cell: str) -> list[str]:
+    """A text, apart from what saving it on another system may change."""
+    return unicodedata.normalize("NFC", cell).split()
+
+
+def _run(name: str, table: Columns, scales: Mapping[str, Scale]) -> ComparedRun:
+    grades = {score: table.data[Column("grade", score)] for score in scales}
+    return ComparedRun(
+        name=name,
+        results=table.results,
+        score_names=table.score_names,
+        grades=grades,
+        values={score: tuple(map(scales[score].values.__getitem__, grades[score])) for score in scales},
+        costs=[cost for cost in table.data.get(COST, ()) if cost is not None],
+        texts={column: cells for column, cells in table.data.items() if column.role not in ("grade", "cost")},
+    )
+
+
+def _scored_differently(ids: Sequence[str], baseline: ComparedRun, other: ComparedRun) -> str | None:
     """One answer with two scores tells of the scorer, not of the prompt."""
-    ours, theirs = first.cells["response"], other.cells["response"]
+    ours, theirs = baseline.texts[RESPONSE], other.texts[RESPONSE]
     places = {
         at
-        for before, after in zip(first.values.values(), other.values.values(), strict=True)
+        for before, after in zip(baseline.values.values(), other.values.values(), strict=True)
         for at in compress(count(), map(ne, before, after))
         if ours[at] == theirs[at] and before[at] is not None and after[at] is not None
     }
     if not places:
         return None
     return (
-        f"{other.name} gave the same answer as {first.name} but got another score, so the scorer has changed "
-        f"or is unsteady. Ids: {examples([ids[at] for at in sorted(places)])}"
+        f"{other.name} gave the same answer as {baseline.name} but got another score, so the scorer has "
+        f"changed or is unsteady. Ids: {examples([ids[at] for at in sorted(places)])}"
     )
 
 
-def _require_same_scores(sources: Sequence[Source], roles: Sequence[Roles]) -> None:
-    homes = {
-        column: source for source, each in zip(sources, roles, strict=True) for column in each.scores.values()
-    }
-    if not homes:
-        raise InputError(f"{sources[0].label} has no score: no column's name ends in '_score'")
-    for source, each in zip(sources, roles, strict=True):
-        for column, home in homes.items():
-            if column not in each.scores.values():
-                raise InputError(
-                    f"Column {column!r} not found in {source.label}, though {home.label} has it; "
-                    "run both with the same scores"
-                )
-
-
-def _differences(ids: Sequence[str], tables: Sequence[Columns]) -> tuple[list[str], list[str]]:
-    """The columns about the case that differ between runs, with notes. A different input is refused."""
-    first, varying, notes = tables[0], [], []
-    for key, table in product(first.roles.case, tables[1:]):
-        if not (differing := _differing(key, first, table)):
-            continue
-        if key not in varying:
-            varying.append(key)
-        ours, theirs = first.cells[key], table.cells[key]
-        constant = len(ids) > 1 and len(set(ours)) == len(set(theirs)) == 1
-        if constant and not is_standard(key):
-            continue  # a setting of the run, such as `model`
-        some, at = examples([ids[at] for at in differing]), differing[0]
-        if key in first.roles.inputs:
-            raise InputError(
-                f"The same id has a different {key!r} in two inputs; run both on one dataset. "
-                f"Examples: {some}\n"
-                f"- {first.source.label}, id {ids[at]!r}: {ours[at][:200]!r}\n"
-                f"- {table.source.label}, id {ids[at]!r}: {theirs[at][:200]!r}"
-            )
-        if key.startswith("expected") or first.roles.position[key] < first.roles.position["response"]:
-            notes.append(
-                f"{key} differs in {table.source.label}, so a change in score may not be the model's. "
-                f"Ids: {some}"
-            )
-    return varying, notes
-
-
-def _differing(key: str, first: Columns, other: Columns) -> list[int]:
-    ours, theirs = first.cells.get(key), other.cells.get(key)
-    if ours is None or theirs is None or ours is theirs:
-        return []
-
-    def lost(table: Columns, at: int) -> bool:  # a row that raised may have left nothing but its id
-        return not any(table.cells[column][at] for column in (key, *table.roles.scores.values()))
-
-    return [
-        at
-        for at, cell in enumerate(ours)
-        if cell != theirs[at]
-        and _words(cell) != _words(theirs[at])
-        and not (lost(first, at) or lost(other, at))
-    ]
-
-
-def _distinct_names(tables: Sequence[Columns]) -> list[str]:
-    """Each run's `experiment_name`; where two share one, the file's name, its path, or at last its number."""
-    paths = [PurePath(table.source.label) for table in tables]
-    names = [table.name or path.stem for table, path in zip(tables, paths, strict=True)]
+def _distinct_names(results: Collection[Results]) -> list[str]:
+    """Each run's own name; where two share one, the file's name, its path, or at last its number."""
+    paths = [PurePath(each.source) for each in results]
+    names = [each.name for each in results]
     for instead in (
         [path.stem for path in paths],
         [f"{path.parent.name}/{path.stem}".lstrip("/") for path in paths],
@@ -167,6 +240,20 @@ def _distinct_names(tables: Sequence[Columns]) -> list[str]:
     return names
 
 
-def _words(cell: str) -> list[str]:
-    """A text, apart from what saving it on another system may change."""
-    return unicodedata.normalize("NFC", cell).split()
+def _order(ids: Sequence[str]) -> Sequence[int]:
+    """The places of the ids as people expect them: 2 before 10, and case-2 before case-10.
+
+    Where the dataset gave no ids, its own order is kept.
+    """
+    keys: Sequence[int] | Sequence[str]
+    if "".join(ids).isdecimal() and max(map(len, ids)) < 100:
+        keys = list(map(int, ids))
+    elif any(map(is_derived_id, ids)):
+        return range(len(ids))
+    else:
+        keys = [_DIGITS.sub(_by_length, id_.casefold()) for id_ in ids]
+    return sorted(range(len(ids)), key=keys.__getitem__)
+
+
+def _by_length(digits: re.Match[str]) -> str:
+    return f"{len(digits[1]):04}{digits[1]}"

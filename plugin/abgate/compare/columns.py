@@ -1,119 +1,126 @@
-"""Reading a run's results into columns, each in the baseline's order of cases.
+"""Reading each run's results into columns, in the baseline's order of cases.
 
 The work is done a batch of rows and a column at a time, so that the loops run inside the interpreter.
 """
 
-import math
-import re
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import compress
+from typing import Any, Literal, NamedTuple
 
-from abgate.compare.scales import read_number
-from abgate.compare.sources import Roles, Source
+from abgate.compare.results import Results
+from abgate.compare.roles import by_key
 from abgate.errors import InputError
 
-_BATCH = 128  # rows; so few stay in the processor's cache and never wake the garbage collector
-_DIGITS = re.compile(r"0*([0-9]+)")
+_ABOUT_THE_CASE = ("id", "cell", "expected")  # usually the same in every run, and then held only once
+
+
+class Column(NamedTuple):
+    role: Literal["id", "response", "cost", "cell", "expected", "grade"]
+    name: str = ""  # a cell's `column_key`, or a score's name
+
+
+ID, RESPONSE, COST = Column("id"), Column("response"), Column("cost")
 
 
 class Columns:
-    """What a comparison keeps of one source: its ids and scores, and with `texts` its cases and answers."""
+    """What a comparison keeps of one run. `score_names` maps the comparison's names to the run's own."""
 
-    def __init__(self, source: Source, roles: Roles, *, texts: bool) -> None:
-        self.source, self.roles = source, roles
-        self.name = ""
-        self.cost, self.priced = 0.0, 0
-        kept = ("id", *([*roles.case, "response"] if texts else []), *roles.scores.values())
-        self.cells: dict[str, list[str]] = {key: [] for key in kept}
+    def __init__(self, results: Results, score_names: Mapping[str, str]) -> None:
+        self.results = results
+        self.score_names = score_names
+        self.headings = by_key([*results.columns, *results.extra_columns])
+        self.data: dict[Column, list[Any]] = {}
+        self.missing: list[int] = []  # the places of the baseline's cases that this run lacks
+        self.extra_ids: list[str] = []  # of the cases that the baseline lacks
 
-    def read_first(self) -> dict[str, int]:
-        """Read the baseline, and give the place of each id."""
+    def read_baseline(self) -> dict[str, int]:
+        """Gives the place of each id."""
         for batch in self._batches():
-            for key, column in self.cells.items():
-                column += _shared(batch[key])
-        ids = self.cells["id"]
+            for column, cells in batch.items():
+                self.data.setdefault(column, []).extend(_interned(cells))
+        ids = self.data.get(ID, [])
         place = dict(zip(ids, range(len(ids)), strict=True))
         if len(place) < len(ids) or "" in place:
-            raise self._wrong_ids(place, self.source)
+            raise self._wrong_ids()
         return place
 
-    def read_beside(self, first: "Columns", place: Mapping[str, int]) -> None:
-        """Read a later run. What it has in common with the baseline is held only once."""
-        common = {key for key in ("id", *self.roles.case) if key in first.cells}
-        self.cells = {key: first.cells[key] if key in common else [""] * len(place) for key in self.cells}
+    def read_beside(self, baseline: "Columns", place: Mapping[str, int]) -> None:
         seen: list[int] = []
         for batch in self._batches():
             try:
-                places = list(map(place.__getitem__, batch["id"]))
+                places = list(map(place.__getitem__, batch[ID]))
             except KeyError:
-                raise self._wrong_ids(place, first.source) from None
+                batch = self._without_extra_cases(batch, place)
+                places = list(map(place.__getitem__, batch[ID]))
             seen += places
-            for key, column in self.cells.items():
-                if key in common:
-                    if key == "id" or tuple(map(column.__getitem__, places)) == batch[key]:
-                        continue
-                    common.remove(key)
-                    column = self.cells[key] = column.copy()
-                deque(map(column.__setitem__, places, _shared(batch[key])), maxlen=0)
-        if not len(place) == len(seen) == len(set(seen)):
-            raise self._wrong_ids(place, first.source)
+            for column, cells in batch.items():
+                self._put(column, places, cells, baseline)
+        distinct, extra = set(seen), set(self.extra_ids)
+        if len(distinct) + len(extra) < len(seen) + len(self.extra_ids) or "" in extra:
+            raise self._wrong_ids()
+        if len(seen) < len(place):
+            self.missing = [at for at in range(len(place)) if at not in distinct]
 
-    def _batches(self) -> Iterator[Mapping[str, Sequence[str]]]:
-        rows, position = iter(self.source.rows), self.roles.position
-        batch = None
-        while some := list(islice(rows, _BATCH)):
-            columns = list(zip(*some, strict=True))
-            batch = {key: columns[at] for key, at in position.items()}
-            self.name = self.name or next(filter(None, map(str.strip, batch["experiment_name"])), "")
-            costs = [
-                cost for cost in map(read_number, filter(None, batch.get("cost", ()))) if cost is not None
-            ]
-            self.cost += math.fsum(costs)
-            self.priced += len(costs)
-            yield batch
-        if batch is None:
-            raise InputError(f"{self.source.label} has a header but no rows")
+    def _put(self, column: Column, places: Sequence[int], cells: Sequence[Any], baseline: "Columns") -> None:
+        common = baseline.data.get(column) if column.role in _ABOUT_THE_CASE else None
+        if column not in self.data:
+            self.data[column] = common or [None if column == COST else ""] * len(baseline.data[ID])
+        held = self.data[column]
+        if held is common:
+            if column == ID or tuple(map(held.__getitem__, places)) == tuple(cells):
+                return
+            held = self.data[column] = held.copy()
+        deque(map(held.__setitem__, places, _interned(cells)), maxlen=0)
 
-    def _wrong_ids(self, expected: Mapping[str, int], baseline: Source) -> InputError:
-        label, ids = self.source.label, [id_ for batch in self._batches() for id_ in batch["id"]]
-        count = Counter(ids)
-        if "" in count:
-            return InputError(f"{label}: row {ids.index('') + 1} under the header has no id; give it one")
-        if repeated := [id_ for id_, times in count.items() if times > 1]:
-            return InputError(
-                f"Input {label} contains duplicate id values; each case needs its own. "
-                f"Examples: {examples(repeated)}"
-            )
+    def _without_extra_cases(
+        self, batch: Mapping[Column, Sequence[Any]], place: Mapping[str, int]
+    ) -> dict[Column, Sequence[Any]]:
+        self.extra_ids += [id_ for id_ in batch[ID] if id_ not in place]
+        known = [id_ in place for id_ in batch[ID]]
+        return {column: list(compress(cells, known)) for column, cells in batch.items()}
+
+    def _batches(self) -> Iterator[dict[Column, Sequence[Any]]]:
+        cells = [(Column("cell", key), heading) for key, heading in self.headings.items()]
+        grades = [(Column("grade", score), own) for score, own in self.score_names.items()]
+        expected = [(Column("expected", score), own) for score, own in self.score_names.items()]
+        for batch in self.results.batches():
+            columns: dict[Column, Sequence[Any]] = {ID: batch.ids, RESPONSE: batch.responses}
+            columns |= {column: batch.cells[heading] for column, heading in cells}
+            columns |= {column: batch.grades[own] for column, own in grades}
+            columns |= {column: batch.expected[own] for column, own in expected if own in batch.expected}
+            if batch.costs is not None:
+                columns[COST] = batch.costs
+            yield columns
+
+    def _wrong_ids(self) -> InputError:
+        source, ids = self.results.source, [id_ for batch in self.results.batches() for id_ in batch.ids]
+        if "" in ids:
+            return InputError(f"{source}: row {ids.index('') + 1} under the header has no id; give it one")
+        repeated = [id_ for id_, times in Counter(ids).items() if times > 1]
         return InputError(
-            f"Inputs do not contain the same set of IDs; run both on one dataset. Against {baseline.label}:\n"
-            f"- Missing in {label}: {examples([id_ for id_ in expected if id_ not in count])}\n"
-            f"- Extra in {label}: {examples([id_ for id_ in count if id_ not in expected])}"
+            f"Input {source} contains duplicate id values; each case needs its own. "
+            f"Examples: {quoted_examples(repeated)}"
         )
 
 
-def natural_order(ids: Sequence[str]) -> list[int]:
-    """The places of the ids, sorted as people expect: 2 before 10, and case-2 before case-10."""
-    keys: Sequence[int] | Sequence[str]
-    if "".join(ids).isdecimal() and max(map(len, ids)) < 100:
-        keys = list(map(int, ids))
-    else:
-        keys = [_DIGITS.sub(_by_length, id_.casefold()) for id_ in ids]
-    return sorted(range(len(ids)), key=keys.__getitem__)
+def examples(ids: Sequence[str], total: int | None = None) -> str:
+    """The first few ids, for a sentence."""
+    return ", ".join(id_[:60] for id_ in ids[:5]) + _and_more(total or len(ids))
 
 
-def examples(ids: Sequence[str]) -> str:
-    shown = [id_[:60] for id_ in ids[:5]]
-    return f"{shown} and {len(ids) - 5:,} more" if len(ids) > 5 else str(shown)
+def quoted_examples(ids: Sequence[str]) -> str:
+    """The same in quotes, for an error, where a stray space in an id may be the cause."""
+    return str([id_[:60] for id_ in ids[:5]]) + _and_more(len(ids))
 
 
-def _by_length(digits: re.Match[str]) -> str:
-    return f"{len(digits[1]):04}{digits[1]}"
+def _and_more(total: int) -> str:
+    return f" and {total - 5:,} more" if total > 5 else ""
 
 
-def _shared(cells: Sequence[str]) -> Sequence[str]:
-    """The same cells, in which equal texts, such as `correct` down a column, are one object."""
-    if len(set(cells[:32])) == 32:
+def _interned(cells: Sequence[Any]) -> Sequence[Any]:
+    """The same cells, in which equal texts, such as a label down a column, are one object."""
+    if not cells or not isinstance(cells[0], str) or len(set(cells[:32])) == 32:
         return cells
     seen: dict[str, str] = {}
     return list(map(seen.setdefault, cells, cells))

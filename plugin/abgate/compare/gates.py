@@ -1,16 +1,19 @@
 """Gates for CI. A gate is inconclusive when the cases that erred could have turned it either way."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
 
-from abgate.compare.alignment import Comparison, Run
+from abgate.compare.comparison import Comparison
 from abgate.compare.summary import RunSummary, ScoreChange, Summary
-from abgate.decide.paired import fewest_changes, numeric_change, paired_p_value
+from abgate.decide.paired import Pairs, fewest_changes
 from abgate.errors import InputError
+from abgate.margin import Margin
 
 Status = Literal["passed", "failed", "inconclusive"]
+
+_NOTHING_PASSES = "no case passes in either run, so nothing could get worse; check the scorer"
 
 
 class Gate(Struct, frozen=True):
@@ -35,27 +38,35 @@ def max_broken(comparison: Comparison, limit: int) -> Iterator[Gate]:
     """No later run breaks more than this many cases. A case counts once, whichever scores it breaks on."""
     scores = [score for score, kind in comparison.scores.items() if kind == "pass_fail"]
     _require(bool(scores), "--max-broken", "passes or fails")
+    baseline = comparison.runs[0]
     for run in comparison.runs[1:]:
         broken: set[int] = set()
         doubtful: set[int] = set()
         for score in scores:
-            for at, (old, new) in enumerate(_pairs(comparison, run, score)):
+            for at, (old, new) in enumerate(zip(baseline.values[score], run.values[score], strict=True)):
                 if old != 0 and new != 1:
                     (doubtful if old is None or new is None else broken).add(at)
         erred = len(doubtful - broken)
         status = _status(surely=len(broken) > limit, possibly=len(broken) + erred > limit)
         reason = f"{len(broken):,} broken{_and_erred(erred)}; at most {limit:,} may break"
+        unpassed = [score for score in scores if comparison.pairs(run, score).nothing_passes]
+        if status == "passed" and unpassed:
+            status, reason = "inconclusive", f"{unpassed[0]}: {_NOTHING_PASSES}"
         yield Gate("max-broken", run.name, status, reason)
 
 
 def no_regression(comparison: Comparison, summary: Summary) -> Iterator[Gate]:
     """No score of a later run is significantly worse than the baseline's. A higher number is better."""
-    _require(summary.tests > 0, "--fail-on-regression", "is a number, or passes or fails")
-    runs = {run.name: run for run in comparison.runs}
-    for change in summary.changes:
-        if change.kind != "label":
-            status, reason = _regression(comparison, runs[change.run], change, summary.alpha)
-            yield Gate(f"no-regression ({change.score})", change.run, status, reason)
+    for change, pairs in _ordered_scores(comparison, summary, "--fail-on-regression"):
+        status, reason = _regression(pairs, change, summary)
+        yield Gate(f"no-regression ({change.score})", change.run, status, reason)
+
+
+def not_worse_by(comparison: Comparison, summary: Summary, margin: Margin) -> Iterator[Gate]:
+    """Every score of a later run is shown to be within the margin of the baseline's."""
+    for change, pairs in _ordered_scores(comparison, summary, "--not-worse-by"):
+        status, reason = _within(pairs, margin, summary)
+        yield Gate(f"not-worse-by {margin} ({change.score})", change.run, status, reason)
 
 
 def overall(gates: Iterable[Gate]) -> Status:
@@ -63,41 +74,52 @@ def overall(gates: Iterable[Gate]) -> Status:
     return _status(surely="failed" in statuses, possibly="inconclusive" in statuses)
 
 
-def _regression(comparison: Comparison, run: Run, change: ScoreChange, alpha: float) -> tuple[Status, str]:
-    worse = [change.finding == "worse"]
-    if change.erred and change.compared:
-        # Try the best and the worst that the missing scores could have been.
-        pairs = list(_pairs(comparison, run, change.score))
-        seen = [value for pair in pairs for value in pair if value is not None]
-        ends = (0.0, 1.0) if change.kind == "pass_fail" else (min(seen), max(seen))
-        for for_old, for_new in (ends, ends[::-1]):
-            differences = [
-                (for_new if new is None else new) - (for_old if old is None else old) for old, new in pairs
-            ]
-            worse.append(_is_worse(differences, change, alpha))
-    status = _status(surely=all(worse), possibly=any(worse) or change.erred > change.compared)
-    if status == "inconclusive":
-        return status, f"{change.erred:,} of {change.erred + change.compared:,} cases erred; run them again"
-    if status == "failed":
-        return status, f"significantly worse than {comparison.runs[0].name}"
-    if change.kind == "pass_fail" and change.compared < fewest_changes(alpha):
-        return status, f"the dataset is too small to tell: it takes at least {fewest_changes(alpha)} cases"
+def _ordered_scores(
+    comparison: Comparison, summary: Summary, flag: str
+) -> Iterator[tuple[ScoreChange, Pairs]]:
+    _require(summary.tests > 0, flag, "is a number, or passes or fails")
+    runs = {run.name: run for run in comparison.runs}
+    for change in summary.changes:
+        if change.kind != "label":
+            yield change, comparison.pairs(runs[change.run], change.score)
+
+
+def _regression(pairs: Pairs, change: ScoreChange, summary: Summary) -> tuple[Status, str]:
+    baseline, alpha = summary.runs[0].name, summary.alpha
+    readings = [pairs]
+    if pairs.erred and pairs.compared:  # try the best and the worst that the missing scores could have been
+        worst, best = pairs.value_range
+        readings += [pairs.filled(baseline=worst, other=best), pairs.filled(baseline=best, other=worst)]
+    changes = [reading.change() for reading in readings]
+    worse = [found.mean < 0 and found.p_value <= alpha for found in changes]
+    if all(worse):
+        return "failed", f"significantly worse than {baseline}"
+    if any(worse) or pairs.erred > pairs.compared:
+        return "inconclusive", _erred(pairs)
+    if pairs.nothing_passes:
+        return "inconclusive", _NOTHING_PASSES
+    if pairs.pass_fail and pairs.compared < fewest_changes(alpha):
+        return "passed", f"the dataset is too small to tell: it takes at least {fewest_changes(alpha)} cases"
     if change.change is not None and change.change < 0:
         advice = f": it would take about {change.cases_to_settle:,} cases" if change.cases_to_settle else ""
-        return status, f"lower, but the dataset is too small to tell that from chance{advice}"
-    return status, f"not worse than {comparison.runs[0].name}"
+        return "passed", f"lower, but the dataset is too small to tell that from chance{advice}"
+    return "passed", f"not worse than {baseline}"
 
 
-def _is_worse(differences: Sequence[float], change: ScoreChange, alpha: float) -> bool:
-    if change.kind == "pass_fail":
-        fixed, broken = differences.count(1), differences.count(-1)
-        return broken > fixed and paired_p_value(fixed, broken) <= alpha
-    found = numeric_change(differences)
-    return found.mean < 0 and found.p_value <= alpha
+def _within(pairs: Pairs, margin: Margin, summary: Summary) -> tuple[Status, str]:
+    baseline = summary.runs[0].name
+    match pairs.within(margin, summary.alpha):
+        case "not_worse":
+            return "passed", f"shown to be within {margin} of {baseline}"
+        case "worse":
+            return "failed", f"worse than {baseline} by more than {margin}"
+        case "unclear":
+            return "failed", f"{pairs.compared:,} cases do not show that it is within {margin} of {baseline}"
+    return "inconclusive", _NOTHING_PASSES if pairs.nothing_passes and not pairs.erred else _erred(pairs)
 
 
-def _pairs(comparison: Comparison, run: Run, score: str) -> Iterator[tuple[float | None, float | None]]:
-    return zip(comparison.runs[0].values[score], run.values[score], strict=True)
+def _erred(pairs: Pairs) -> str:
+    return f"{pairs.erred:,} of {pairs.erred + pairs.compared:,} cases erred; run them again"
 
 
 def _status(*, surely: bool, possibly: bool) -> Status:

@@ -3,17 +3,24 @@
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
-from abgate.compare.alignment import Comparison, Run
-from abgate.compare.scales import Kind, score_text
+from abgate.compare.comparison import ComparedRun, Comparison
+from abgate.compare.scales import Kind
 
 
-def outcomes(comparison: Comparison, run: Run) -> list[str]:
+def outcomes(comparison: Comparison, run: ComparedRun) -> list[str]:
     """`passed`, `failed` or `erred`; `scored` where no score passes or fails."""
-    outcome = lru_cache(256)(partial(_outcome, list(comparison.scores.values())))
-    return list(map(outcome, *(run.values[score] for score in comparison.scores)))
+    cached = lru_cache(256)(partial(outcome, list(comparison.scores.values())))
+    return list(map(cached, *(run.values[score] for score in comparison.scores)))
 
 
-def change_marks(comparison: Comparison, run: Run, score: str) -> list[str]:
+def outcome(kinds: Sequence[Kind], *values: float | None) -> str:
+    if None in values:
+        return "erred"
+    passes = [value for kind, value in zip(kinds, values, strict=True) if kind == "pass_fail"]
+    return "scored" if not passes else "passed" if all(passes) else "failed"
+
+
+def change_marks(comparison: Comparison, run: ComparedRun, score: str) -> list[str]:
     """`fixed` or `broken`; for a number `higher` or `lower`; for a label `changed`; `erred`; else empty."""
     baseline, kind = comparison.runs[0], comparison.scores[score]
     up, down = ("fixed", "broken") if kind == "pass_fail" else ("higher", "lower")
@@ -23,15 +30,7 @@ def change_marks(comparison: Comparison, run: Run, score: str) -> list[str]:
     ]
     if kind != "label":
         return marks
-    column = run.roles.scores[score]
     return [
-        mark or ("" if old == new or score_text(old) == score_text(new) else "changed")
-        for mark, old, new in zip(marks, baseline.cells[column], run.cells[column], strict=True)
+        mark or ("" if old.label == new.label else "changed")
+        for mark, old, new in zip(marks, baseline.grades[score], run.grades[score], strict=True)
     ]
-
-
-def _outcome(kinds: Sequence[Kind], *values: float | None) -> str:
-    if None in values:
-        return "erred"
-    passes = [value for kind, value in zip(kinds, values, strict=True) if kind == "pass_fail"]
-    return "scored" if not passes else "passed" if all(passes) else "failed"

@@ -4,15 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from abgate.compare.alignment import Comparison, Run, Values
-from abgate.compare.answers import read_cases
+from abgate.compare.cases import read_cases
+from abgate.compare.comparison import ComparedRun, Comparison, LeftOut
 from abgate.compare.marks import change_marks, outcomes
 from abgate.compare.scales import Kind
-from abgate.decide.paired import cases_to_settle, difference_interval, numeric_change, paired_p_value
+from abgate.decide.paired import Finding, exceeds_error_limit
 
 _ALPHA = 0.05
 _EXAMPLES = 10
@@ -25,6 +25,7 @@ class ScoreSummary(Struct, frozen=True):
     erred: int
     passed: int | None  # None unless the score passes or fails
     mean: float | None  # the accuracy, or a number's mean, over the cases that were scored
+    mean_value: float | None  # of the number that the scorer gave beside its pass or fail
 
 
 class Failure(Struct, frozen=True):
@@ -59,107 +60,133 @@ class ScoreChange(Struct, frozen=True):
     compared: int
     erred: int
     changed: int
-    fixed: int  # for a number: higher
-    broken: int  # for a number: lower
-    broken_ids: Sequence[str]  # the first few
+    fixed: int = 0  # for a number: higher
+    broken: int = 0  # for a number: lower
+    broken_ids: Sequence[str] = ()  # the first few
+    baseline_mean: float | None = None
+    mean: float | None = None
     change: float | None = None
     low: float | None = None  # the 95% interval
     high: float | None = None
     p_value: float | None = None
-    finding: Literal["better", "worse", "unclear"] = "unclear"
+    finding: Finding = "unclear"
     cases_to_settle: int | None = None
 
 
 class Summary(Struct, frozen=True):
     cases: int
+    erred: int  # the cases that erred in any run
     runs: Sequence[RunSummary]
     changes: Sequence[ScoreChange]
     tests: int  # how many p-values were computed
     alpha: float  # what each is held to, so that all together are wrong at most 5% of the time
     notes: Sequence[str]
+    left_out: Sequence[LeftOut]
+
+    @property
+    def too_many_errors(self) -> bool:
+        return exceeds_error_limit(self.erred, self.cases)
 
 
 def summarize(comparison: Comparison, *, failures: int = 0) -> Summary:
-    """`failures` is how many of each run's failed or erred cases to quote, which reads its source again."""
-    ordered = sum(kind != "label" for kind in comparison.scores.values())
-    tests = ordered * (len(comparison.runs) - 1)
+    """`failures` is how many of each run's failed or erred cases to quote, which reads its results again."""
+    runs, notes = comparison.runs, list(comparison.notes)
+    tests = sum(kind != "label" for kind in comparison.scores.values()) * (len(runs) - 1)
     alpha = _ALPHA / max(1, tests)  # Bonferroni
+    by_run = [outcomes(comparison, run) for run in runs]
+    with_errors = [each for each in by_run if "erred" in each]
+    if comparison.input_hashes:
+        copies = len(comparison.ids) - len(set(comparison.input_hashes))
+        notes.append(f"{copies:,} of the cases repeat an input. In a change, each input counts once.")
     return Summary(
         cases=len(comparison.ids),
-        runs=[_run_summary(comparison, run, failures) for run in comparison.runs],
-        changes=[
-            _change(comparison, run, score, alpha)
-            for run in comparison.runs[1:]
-            for score in comparison.scores
-        ],
+        erred=sum("erred" in case for case in zip(*with_errors, strict=True)),
+        runs=[_run_summary(comparison, *each, failures) for each in zip(runs, by_run, strict=True)],
+        changes=[_change(comparison, run, score, alpha) for run in runs[1:] for score in comparison.scores],
         tests=tests,
         alpha=alpha,
-        notes=comparison.notes,
+        notes=notes,
+        left_out=comparison.left_out,
     )
 
 
-def _run_summary(comparison: Comparison, run: Run, failures: int) -> RunSummary:
-    results = outcomes(comparison, run)
+def _run_summary(
+    comparison: Comparison, run: ComparedRun, results: Sequence[str], failures: int
+) -> RunSummary:
     count = Counter(results)
     decided = count["passed"] + count["failed"]
     unpassed = (at for at in comparison.order if results[at] in ("failed", "erred"))
     return RunSummary(
         name=run.name,
-        source=run.source.label,
+        source=run.results.source,
         passed=count["passed"],
         failed=count["failed"],
         erred=count["erred"],
         pass_rate=count["passed"] / decided if decided else None,
-        cost=run.cost,
-        priced=run.priced,
-        scores=[_score_summary(name, kind, run.values[name]) for name, kind in comparison.scores.items()],
+        cost=math.fsum(run.costs) if run.costs else None,
+        priced=len(run.costs),
+        scores=[_score_summary(comparison, run, score) for score in comparison.scores],
         first_failures=list(_failures(comparison, run, list(islice(unpassed, failures)))),
     )
 
 
-def _score_summary(name: str, kind: Kind, values: Values) -> ScoreSummary:
+def _score_summary(comparison: Comparison, run: ComparedRun, score: str) -> ScoreSummary:
+    kind, values = comparison.scores[score], run.values[score]
     erred = values.count(None)
     scored, total = len(values) - erred, math.fsum(filter(None, values))
-    passed = int(total) if kind == "pass_fail" else None
+    grades = run.grades[score] if score in comparison.measured else ()
+    measures = [grade.value for grade in grades if grade.value is not None]
     return ScoreSummary(
-        name, kind, scored, erred, passed, total / scored if scored and kind != "label" else None
+        name=score,
+        kind=kind,
+        scored=scored,
+        erred=erred,
+        passed=int(total) if kind == "pass_fail" else None,
+        mean=total / scored if scored and kind != "label" else None,
+        mean_value=math.fsum(measures) / len(measures) if measures else None,
     )
 
 
-def _failures(comparison: Comparison, run: Run, places: Sequence[int]) -> Iterator[Failure]:
+def _failures(comparison: Comparison, run: ComparedRun, places: Sequence[int]) -> Iterator[Failure]:
+    position = [each.name for each in comparison.runs].index(run.name)
     for case in read_cases(comparison, places):
-        answer = case.answers[comparison.runs.index(run)]
-        yield Failure(case.id, answer.outcome, case.input, answer.response, answer.problem())
+        answer = case.answers[position]
+        response = answer.result.response or answer.result.tool_calls
+        yield Failure(case.id, answer.outcome, case.input, response, answer.problem())
 
 
-def _change(comparison: Comparison, run: Run, score: str, alpha: float) -> ScoreChange:
+def _change(comparison: Comparison, run: ComparedRun, score: str, alpha: float) -> ScoreChange:
     kind, marks = comparison.scores[score], change_marks(comparison, run, score)
-    count = Counter(marks)
-    fixed, broken = count["fixed"] + count["higher"], count["broken"] + count["lower"]
-    compared = len(marks) - count["erred"]
+    if kind == "label":
+        erred = marks.count("erred")
+        return ScoreChange(
+            run.name, score, kind, compared=len(marks) - erred, erred=erred, changed=marks.count("changed")
+        )
+    pairs = comparison.pairs(run, score)
     worse = (comparison.ids[at] for at in comparison.order if marks[at] in ("broken", "lower"))
-    counts = (compared, count["erred"], compared - count[""], fixed, broken, list(islice(worse, _EXAMPLES)))
-    if kind == "label" or not compared:
-        return ScoreChange(run.name, score, kind, *counts)
-    low: float | None
-    high: float | None
-    if kind == "pass_fail":
-        change, p_value = (fixed - broken) / compared, paired_p_value(fixed, broken)
-        low, high = difference_interval(fixed, broken, compared)
-        needed = cases_to_settle(fixed, broken, compared, alpha) if p_value > alpha else None
-    else:
-        pairs = zip(comparison.runs[0].values[score], run.values[score], strict=True)
-        found = numeric_change([new - old for old, new in pairs if old is not None and new is not None])
-        change, low, high, p_value, needed = found.mean, found.low, found.high, found.p_value, None
-    return ScoreChange(
+    counted = ScoreChange(
         run.name,
         score,
         kind,
-        *counts,
-        change=change,
-        low=low,
-        high=high,
-        p_value=p_value,
-        finding="unclear" if p_value > alpha else "better" if change > 0 else "worse",
-        cases_to_settle=needed,
+        compared=pairs.compared,
+        erred=pairs.erred,
+        changed=pairs.fixed + pairs.broken,
+        fixed=pairs.fixed,
+        broken=pairs.broken,
+        broken_ids=list(islice(worse, min(pairs.broken, _EXAMPLES))),
+        finding=pairs.finding(alpha),
+    )
+    if not pairs.compared:
+        return counted
+    scored = [(old, new, n) for (old, new), n in pairs.counts.items() if old is not None and new is not None]
+    change = pairs.change()
+    return replace(
+        counted,
+        baseline_mean=math.fsum(old * cases for old, _, cases in scored) / pairs.compared,
+        mean=math.fsum(new * cases for _, new, cases in scored) / pairs.compared,
+        change=change.mean,
+        low=change.low,
+        high=change.high,
+        p_value=change.p_value,
+        cases_to_settle=pairs.cases_to_settle(alpha),
     )

@@ -1,9 +1,10 @@
-"""A copy of a dataset's rows, so that a run keeps the cases that it began with while the file is edited."""
+"""Rows kept aside, so that they can be read again whatever becomes of their source."""
 
-import marshal
+import os
+import pickle
 import weakref
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from tempfile import SpooledTemporaryFile
 from typing import Generic, TypeVar
 
@@ -14,19 +15,26 @@ _BATCH = 64
 
 
 class Spool(Generic[T]):
-    """Plain values that can be read any number of times, in memory that does not grow with them."""
+    """Values that can be read any number of times, in memory that does not grow with them."""
 
-    def __init__(self, items: Iterable[T]) -> None:
+    def __init__(self, items: Iterable[T] = ()) -> None:
         self._file = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - it lasts as long as this does
         weakref.finalize(self, self._file.close)
-        self._sizes = []
+        self._sizes: list[int] = []
+        self.extend(items)
+
+    def extend(self, items: Iterable[T]) -> None:
         remaining = iter(items)
         while batch := list(islice(remaining, _BATCH)):
-            self._sizes.append(self._file.write(marshal.dumps(batch)))
+            self._file.seek(0, os.SEEK_END)
+            self._sizes.append(self._file.write(pickle.dumps(batch)))
 
-    def __iter__(self) -> Iterator[T]:
+    def batches(self) -> Iterator[list[T]]:
         position = 0
         for size in self._sizes:
             self._file.seek(position)
             position += size
-            yield from marshal.loads(self._file.read(size))
+            yield pickle.loads(self._file.read(size))
+
+    def __iter__(self) -> Iterator[T]:
+        return chain.from_iterable(self.batches())

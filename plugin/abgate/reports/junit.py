@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from abgate.compare.alignment import Comparison
-from abgate.compare.answers import Answer, AnsweredCase, read_cases
+from abgate.compare.cases import ComparedAnswer, ComparedCase, read_cases
+from abgate.compare.comparison import Comparison
 from abgate.compare.gates import Gate
-from abgate.compare.scales import read_number
 from abgate.files import write_atomically
+from abgate.reports.conversations import as_plain_text, describe_tool_calls
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # XML 1.0, section 2.2
 _TAGS = {"failed": "failure", "erred": "error", "inconclusive": "error"}
@@ -46,17 +46,22 @@ def write_junit(
         file.write("\n")
 
 
-def _add_case(suite: Element, case: AnsweredCase, answer: Answer, changes_only: bool) -> None:
+def _add_case(suite: Element, case: ComparedCase, answer: ComparedAnswer, changes_only: bool) -> None:
     test = SubElement(suite, "testcase", classname=suite.attrib["name"], name=_text(case.id))
-    if (milliseconds := read_number(answer.latency_ms)) is not None:
-        test.set("time", f"{milliseconds / 1000:.3f}")
+    result = answer.result
+    if result.latency_ms is not None:
+        test.set("time", f"{result.latency_ms / 1000:.3f}")
     if answer.outcome not in _TAGS:
         return
     tag, message = _TAGS[answer.outcome], answer.problem()
-    if changes_only and tag == "failure" and all(mark.change != "broken" for mark in answer.marks):
+    both = zip(case.answers[0].scores, answer.scores, strict=True)
+    is_broken = any(old.outcome == "passed" and new.outcome == "failed" for old, new in both)
+    if changes_only and tag == "failure" and not is_broken:
         tag, message = "skipped", f"the baseline did not pass this either: {message}"
     detail = SubElement(test, tag, message=_text(message))
-    detail.text = _text(f"Input: {case.input}\nAnswer: {answer.response}")
+    asked = as_plain_text(case.input) or "; ".join(f"{name}: {cell}" for name, cell in result.cells.items())
+    answered = "\n".join(filter(None, [result.response, *describe_tool_calls(result.tool_calls)]))
+    detail.text = _text(f"Input: {asked}\nAnswer: {answered}")
 
 
 def _text(text: str) -> str:

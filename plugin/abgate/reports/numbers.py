@@ -25,11 +25,12 @@ def points(change: float | None) -> str:
     return f"{change * 100:+.1f}" if abs(change) >= 0.0005 else number(change * 100, signed=True)
 
 
-def number(value: float | None, *, signed: bool = False) -> str:
+def number(value: float | None, *, signed: bool = False, digits: int = 3) -> str:
     if value is None:
         return UNKNOWN
     sign = "+" if signed and value else ""
-    return f"{value:{sign},.0f}" if 999.5 <= abs(value) < 1e15 else f"{value:{sign}.3g}"
+    is_whole = 10**digits - 0.5 <= abs(value) < 1e15
+    return f"{value:{sign},.0f}" if is_whole else f"{value:{sign},.{digits}g}"
 
 
 def money(usd: float | None) -> str:

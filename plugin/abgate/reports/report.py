@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from abgate.compare.alignment import Comparison
-from abgate.compare.answers import read_cases
+from abgate.compare.comparison import Comparison
 from abgate.compare.gates import Gate
 from abgate.compare.summary import Summary
 from abgate.files import write_atomically
+from abgate.reports.case_list import listed_cases
 from abgate.reports.pages import environment
 
 
@@ -20,5 +20,10 @@ def write_html(path: Path, comparison: Comparison, summary: Summary, gates: Sequ
 
 
 def report_context(comparison: Comparison, summary: Summary, gates: Sequence[Gate] = ()) -> dict[str, object]:
-    """What `comparison.html` needs. A page that includes it also loads `diff.js` and `cases.js`."""
-    return {"summary": summary, "gates": gates, "cases": map(msgspec.to_builtins, read_cases(comparison))}
+    """What `comparison.html` needs. A page that includes it also loads the scripts of `report.html`."""
+    return {
+        "summary": summary,
+        "gates": gates,
+        "scores": [{"name": name, "kind": kind} for name, kind in comparison.scores.items()],
+        "cases": map(msgspec.to_builtins, listed_cases(comparison)),
+    }

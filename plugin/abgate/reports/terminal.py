@@ -10,6 +10,7 @@ import msgspec
 from abgate.compare.gates import Gate
 from abgate.compare.summary import RunSummary, Summary
 from abgate.reports import wording
+from abgate.reports.conversations import as_plain_text
 
 # Control characters and direction overrides: with them a model's answer could redraw the screen.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -36,7 +37,7 @@ def printable(text: str) -> str:
 
 def _lines(summary: Summary, gates: Sequence[Gate]) -> Iterator[str]:
     for run in summary.runs:
-        yield from _levels(run)
+        yield from _levels(summary, run)
     yield ""
     for run in summary.runs:
         cost = "" if run.cost is None and summary.changes else f"; cost {wording.cost(run, summary.cases)}"
@@ -46,20 +47,27 @@ def _lines(summary: Summary, gates: Sequence[Gate]) -> Iterator[str]:
     for run in summary.runs[1:]:
         yield from ("", f"{run.name} against {summary.runs[0].name}")
         yield from _changes(summary, run)
-    if summary.notes or gates:
+    notes = wording.notes(summary)
+    if notes or gates:
         yield ""
-    for note in summary.notes:
+    for note in notes:
         yield f"Note: {note}"
     for gate in gates:
         yield f"{gate.status.upper()} {gate.name}, {gate.run}: {gate.reason}"
 
 
-def _levels(run: RunSummary) -> Iterator[str]:
-    for score in run.scores:
+def _levels(summary: Summary, run: RunSummary) -> Iterator[str]:
+    for position, score in enumerate(run.scores):
+        peers = [each.scores[position] for each in summary.runs]
+        name = f"{run.name} {wording.title(score.name)}"
         if score.kind != "label":
             measure = "Accuracy" if score.kind == "pass_fail" else "Mean"
             erred = f" ({score.scored:,} scored, {score.erred:,} erred)" if score.erred else ""
-            yield f"{run.name} {wording.title(score.name)} {measure}: {wording.level(score, 2)}{erred}"
+            level = wording.level(score.kind, score.mean, [peer.mean for peer in peers], digits=2)
+            yield f"{name} {measure}: {level}{erred}"
+        if score.mean_value is not None:
+            value = wording.level("number", score.mean_value, [peer.mean_value for peer in peers])
+            yield f"{name} Mean Value: {value}"
 
 
 def _failures(run: RunSummary) -> Iterator[str]:
@@ -68,7 +76,7 @@ def _failures(run: RunSummary) -> Iterator[str]:
     for failure in run.first_failures:
         yield f"  case {failure.id} {failure.outcome}: {_quoted(failure.reason, 2 * _QUOTED)}"
         if failure.input:
-            yield f"    input:  {_quoted(failure.input)}"
+            yield f"    input:  {_quoted(as_plain_text(failure.input))}"
         if failure.response:
             yield f"    answer: {_quoted(failure.response)}"
 

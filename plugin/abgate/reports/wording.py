@@ -1,7 +1,12 @@
 """A summary in plain words, shared by the terminal and the page."""
 
-from abgate.compare.summary import RunSummary, ScoreChange, ScoreSummary, Summary
-from abgate.decide.paired import describe_p_value
+from collections.abc import Iterable, Sequence
+
+from abgate.compare.columns import examples
+from abgate.compare.gates import Gate, overall
+from abgate.compare.scales import Kind
+from abgate.compare.summary import RunSummary, ScoreChange, Summary
+from abgate.decide.paired import ERROR_LIMIT, describe_p_value
 from abgate.reports import numbers
 
 
@@ -9,9 +14,17 @@ def title(score: str) -> str:
     return " ".join(word[:1].upper() + word[1:] for word in score.split("_"))
 
 
-def level(score: ScoreSummary, digits: int = 1) -> str:
-    """An accuracy, or a number's mean."""
-    return numbers.percent(score.mean, digits) if score.kind == "pass_fail" else numbers.number(score.mean)
+def level(kind: Kind, mean: float | None, peers: Iterable[float | None] = (), digits: int = 1) -> str:
+    """An accuracy, or a number's mean, with enough digits to tell it from those that it stands beside."""
+
+    def spelled(value: float | None, more: int) -> str:
+        if kind == "pass_fail":
+            return numbers.percent(value, digits + more)
+        return numbers.number(value, digits=3 + more)
+
+    distinct = {f"{value:.12g}": value for value in (mean, *peers) if value is not None}.values()
+    enough = (more for more in range(10) if len({spelled(each, more) for each in distinct}) == len(distinct))
+    return spelled(mean, next(enough, 10))
 
 
 def difference(change: ScoreChange) -> str:
@@ -40,9 +53,11 @@ def finding(change: ScoreChange, summary: Summary) -> str:
         return "No case was scored in both runs."
     if change.p_value is None:
         return "Labels have no better or worse."
+    if change.finding == "inconclusive":
+        return f"Inconclusive: {_too_many_errors(change.erred, change.erred + change.compared)}."
     if not change.changed:
         return "No case changed."
-    p_value = numbers.UNKNOWN if change.p_value is None else describe_p_value(change.p_value)
+    p_value = describe_p_value(change.p_value)
     if change.finding != "unclear":
         return f"{change.finding.capitalize()}, and unlikely to be chance ({p_value})."
     if change.p_value <= summary.alpha * summary.tests:
@@ -51,8 +66,34 @@ def finding(change: ScoreChange, summary: Summary) -> str:
     return f"This could be chance ({p_value}).{advice}"
 
 
-def headline(summary: Summary) -> str:
-    """The whole summary in one sentence."""
+def headline(summary: Summary, gates: Sequence[Gate] = ()) -> str:
+    """The whole summary in one sentence, which never claims more than the command's exit status does."""
+    status = overall(gates)
+    if status == "failed":
+        gate = next(gate for gate in gates if gate.status == status)
+        failed = f"{gate.run} failed the gate {gate.name}"
+        return failed if summary.too_many_errors else f"{_result(summary)}; {failed}"
+    if summary.too_many_errors:
+        return f"Inconclusive: {_too_many_errors(summary.erred, summary.cases)}"
+    if status == "inconclusive":
+        return f"Inconclusive: {next(gate.reason for gate in gates if gate.status == status)}"
+    return _result(summary)
+
+
+def notes(summary: Summary) -> list[str]:
+    left_out = [
+        f"Left out {numbers.count(some.cases, 'case')} {some.why} {some.source}: "
+        f"{examples(some.ids, some.cases)}"
+        for some in summary.left_out
+    ]
+    return [*left_out, *summary.notes]
+
+
+def _too_many_errors(erred: int, cases: int) -> str:
+    return f"{erred:,} of {cases:,} cases erred, and at most {float(ERROR_LIMIT):.0%} may"
+
+
+def _result(summary: Summary) -> str:
     first = summary.runs[0]
     if len(summary.runs) == 1:
         cases = numbers.count(summary.cases, "case")
@@ -63,7 +104,7 @@ def headline(summary: Summary) -> str:
     for run in summary.runs[1:]:
         found: dict[str, list[str]] = {}
         for change in summary.changes:
-            if change.run == run.name and change.finding != "unclear":
+            if change.run == run.name and change.finding in ("better", "worse"):
                 found.setdefault(change.finding, []).append(change.score)
         if found:
             sides = (f"{side} on {' and '.join(scores)}" for side, scores in sorted(found.items()))

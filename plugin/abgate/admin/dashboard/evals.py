@@ -1,8 +1,5 @@
 """Eval runs: starting and watching them, and comparing and downloading their results."""
 
-from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
-from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -12,15 +9,14 @@ from abgate.admin.evals import OneRun
 from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
 from abgate.compare.alignment import align
-from abgate.compare.sources import Source
+from abgate.compare.results_file import results_text
 from abgate.compare.summary import summarize
-from abgate.datasets.sheets import sheet_text
 from abgate.errors import ConflictError, NotFoundError
 from abgate.evals import runs
-from abgate.pacing import paced
+from abgate.evals.recorded import recorded_results
+from abgate.pacing import off_loop, off_loop_batches
 from abgate.reports.report import report_context
 from abgate.rollout.runtime import Runtime
-from abgate.scoring.isolation import in_thread
 from abgate.store.pages import Paging
 from abgate.store.runs import Run, RunRequest, read_run, read_runs
 
@@ -108,39 +104,25 @@ async def compare(runtime: Runtime, given: Compared) -> View:
             raise ConflictError(f"run {run.id} is still running; its cases can be read when it has ended")
         variant = run.variants[place].name
         label = f"{variant} (run {run.id})"
-        columns, batches = await runs.run_table(runtime, run.id, place, label if len(run_of) > 1 else variant)
-        sources.append(Source(label, columns, _PacedRows([row async for rows in batches for row in rows])))
+        sources += await recorded_results(
+            runtime.database, run.id, {place: label if len(run_of) > 1 else variant}
+        )
 
     def weigh() -> dict[str, object]:
-        comparison = align(sources)
+        comparison = align(sources, common_only=True)
         return report_context(comparison, summarize(comparison))
 
-    return View("compare.html", {**await in_thread(weigh), "compared": run_of.values()}, is_long=True)
+    return View("compare.html", {**await off_loop(weigh), "compared": run_of.values()}, is_long=True)
 
 
 @pages.add("GET", "results.csv")
 async def download(runtime: Runtime, given: Saved) -> Download:
     run, place = await _find(runtime, given.of)
     name = f"{run.eval}-{run.variants[place].name}"
-    columns, batches = await runs.run_table(runtime, run.id, place, name)
-
-    async def text() -> AsyncIterator[str]:
-        yield "".join(sheet_text(columns, []))
-        async for rows in batches:
-            yield "".join(islice(sheet_text(columns, rows), 1, None))
-
+    (results,) = await recorded_results(runtime.database, run.id, {place: name})
+    text = ("".join(pieces) async for pieces in off_loop_batches(results_text(results), 1))
     plain = "".join(each if each.isascii() and each.isalnum() else "-" for each in name[:100])
-    return Download(f"run-{run.id}-{plain}.csv", text())
-
-
-@dataclass(frozen=True)
-class _PacedRows:
-    """Rows that a thread may read again and again without keeping the event loop waiting."""
-
-    rows: list[list[str]]
-
-    def __iter__(self) -> Iterator[list[str]]:
-        return paced(self.rows)
+    return Download(f"run-{run.id}-{plain}.csv", text)
 
 
 async def _find(runtime: Runtime, results: str) -> tuple[Run, int]:

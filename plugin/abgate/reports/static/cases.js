@@ -1,131 +1,181 @@
 // The list of cases in comparison.html. Only one page of them is in the document at a time.
+// The address's fragment is the only state: each control writes to it, and the list is drawn from it.
 "use strict";
 
 (() => {
   const PAGE = 25;
-  const TONES = {
-    passed: "good", fixed: "good", higher: "good",
-    failed: "bad", broken: "bad", lower: "bad",
-    erred: "warn", changed: "accent", scored: "quiet",
-  };
   const section = document.getElementById("cases");
   const part = (name) => section.querySelector(`[data-${name}]`);
-  const { runs, cases } = JSON.parse(part("cases").textContent);
+  const { runs, scores, cases } = JSON.parse(part("cases").textContent);
   const single = runs.length === 1;
   const formatted = (count) => count.toLocaleString("en");
-  let filter = "all";
-  let page = 0;
+  const folded = (text) => text.normalize("NFKC").toLowerCase();
+  const hasKind = (kind) => scores.some((score) => score.kind === kind);
+  const filters = single
+    ? ["all", "passed", "failed", "erred"]
+    : [
+      "all",
+      ...(hasKind("pass_fail") ? ["fixed", "broken"] : []),
+      ...(hasKind("number") ? ["higher", "lower"] : []),
+      ...(hasKind("label") ? ["changed"] : []),
+      "erred",
+    ];
 
-  function element(tag, className, ...children) {
-    const made = document.createElement(tag);
-    if (className) made.className = className;
-    made.append(...children); // a string becomes text, never markup
-    return made;
+  // What the address says, with the defaults for whatever this page does not have.
+  function readState() {
+    const given = new URLSearchParams(location.hash.slice(1));
+    const oneOf = (name, choices) => (choices.includes(given.get(name)) ? given.get(name) : "");
+    const baseline = oneOf("baseline", runs.slice(1));
+    return {
+      baseline,
+      run: oneOf("run", runs.filter((run) => run !== (baseline || runs[0]))),
+      score: oneOf("score", scores.map((score) => score.name)),
+      filter: oneOf("filter", filters.slice(1)),
+      search: given.get("search") ?? "",
+      page: Math.max(0, parseInt(given.get("page"), 10) || 0),
+      case: given.get("case") ?? "",
+    };
   }
 
-  const badge = (word, text) => element("span", `badge ${TONES[word]}`, text);
-  const shownRuns = () => (single ? [0] : [0, Number(part("run").value)]);
+  const addressOf = (state) => `#${new URLSearchParams(Object.entries(state).filter(([, value]) => value))}`;
 
-  // The filters that a case belongs to.
-  function wordsOf(item, run, score) {
-    const answer = item.answers[run];
-    const marks = answer.marks.filter((mark) => !score || mark.score === score);
-    if (single) return [score ? marks[0].state : answer.outcome];
-    return marks.map((mark) => mark.change);
-  }
-
-  function answerView(answer, name) {
-    const marks = answer.marks.map((mark) => badge(mark.state, `${mark.score}: ${mark.state === "erred" ? "erred" : mark.cell}`));
-    const reasons = answer.marks.filter((mark) => mark.reason);
-    return element(
-      "div", "answer",
-      element("h4", "", name),
-      element("pre", "", answer.response),
-      ...(answer.error ? [element("p", "notice warn", answer.error)] : []),
-      element("div", "marks", ...marks),
-      ...reasons.map((mark) => element("p", "muted", `${mark.score}: ${mark.reason}`)),
-    );
-  }
-
-  function caseView(item) {
-    const shown = shownRuns();
-    const last = item.answers[shown.at(-1)];
-    const badges = single
-      ? [badge(last.outcome, last.outcome)]
-      : last.marks.filter((mark) => mark.change).map((mark) => badge(mark.change, `${mark.score} ${mark.change}`));
-    const facts = Object.entries(item.facts).map(([name, value]) =>
-      element("div", "", element("dt", "", name.replaceAll("_", " ")), element("dd", "", value)));
-    const answers = element("div", "answers", ...shown.map((run) => answerView(item.answers[run], runs[run])));
-    if (!single && shown.every((run) => item.answers[run].response)) {
-      markDifferences(...answers.querySelectorAll("pre"));
-    }
-    const header = element(
-      "header", "",
-      element("h3", "", `Case ${item.id}`, ...badges),
-      element("p", "input", item.input),
-      element("dl", "facts", ...facts),
-    );
-    return element("article", "card case", header, answers);
-  }
-
-  function searchable(item) {
-    const answers = item.answers.flatMap((answer) => [answer.response, answer.error]);
-    return (item.text ??= [item.id, item.input, ...Object.values(item.facts), ...answers].join("\n").toLowerCase());
-  }
-
-  function show() {
-    const [run, score] = [shownRuns().at(-1), part("score").value];
-    const query = part("search").value.trim().toLowerCase();
-    const groups = Object.fromEntries(buttons.map((button) => [button.value, []]));
-    for (const item of cases) {
-      if (query && !searchable(item).includes(query)) continue;
-      for (const word of new Set(["all", ...wordsOf(item, run, score)])) groups[word]?.push(item);
-    }
-    for (const button of buttons) {
-      button.setAttribute("aria-pressed", button.value === filter);
-      button.lastChild.textContent = formatted(groups[button.value].length);
-    }
-    const found = groups[filter];
-    const [from, to] = [page * PAGE, Math.min(found.length, (page + 1) * PAGE)];
-    const views = found.slice(from, to).map(caseView);
-    part("list").replaceChildren(...(views.length ? views : [element("p", "card empty", "No case matches.")]));
-    part("status").textContent = found.length
-      ? `${formatted(from + 1)} to ${formatted(to)} of ${formatted(found.length)}`
-      : "0 cases";
-    previous.disabled = page === 0;
-    next.disabled = to === found.length;
-    previous.hidden = next.hidden = found.length <= PAGE;
-  }
-
-  function restart() {
-    page = 0;
+  function go(changes, { replace = false } = {}) {
+    const address = addressOf({ ...readState(), page: 0, case: "", ...changes });
+    history[replace ? "replaceState" : "pushState"](null, "", address);
     show();
   }
 
-  const occurs = (word) =>
-    cases.some((item) => item.answers.some((answer) => answer.marks.some((mark) => mark.change === word)));
-  const words = single
-    ? ["all", "passed", "failed", "erred"]
-    : ["all", "fixed", "broken", ...["higher", "lower", "changed"].filter(occurs), "erred"];
-  const buttons = words.map((word) => {
-    const button = element("button", "", `${word[0].toUpperCase()}${word.slice(1)} `, element("small", ""));
-    Object.assign(button, { type: "button", value: word });
-    button.addEventListener("click", () => {
-      filter = word;
-      restart();
+  // The places of the runs to show, the baseline's first.
+  function shownRuns(state) {
+    const baseline = runs.indexOf(state.baseline || runs[0]);
+    const others = [...runs.keys()].filter((run) => run !== baseline && (!state.run || runs[run] === state.run));
+    return [baseline, ...others];
+  }
+
+  function changeOf(before, after, kind) {
+    if (before.outcome === "erred" || after.outcome === "erred") return "erred";
+    if (kind === "label") return before.text === after.text ? "" : "changed";
+    if (before.value === after.value) return "";
+    const [up, down] = kind === "number" ? ["higher", "lower"] : ["fixed", "broken"];
+    return after.value > before.value ? up : down;
+  }
+
+  // The filters that a case belongs to, each with a label for its badge.
+  function changesOf(item, [baseline, ...others], chosen) {
+    const places = [...scores.keys()].filter((at) => !chosen || scores[at].name === chosen);
+    const before = item.answers[baseline];
+    if (single) return [[chosen ? before.scores[places[0]].outcome : before.outcome]];
+    return others.flatMap((run) => places.flatMap((at) => {
+      const word = changeOf(before.scores[at], item.answers[run].scores[at], scores[at].kind);
+      return word ? [[word, `${others.length > 1 ? `${runs[run]}: ` : ""}${scores[at].name} ${word}`]] : [];
+    }));
+  }
+
+  function matches(item, shown, query) {
+    const plain = (text) => (typeof text === "string" ? text : text.map((turn) => turn.text).join("\n"));
+    const facts = (pairs = []) => pairs.map(([, text]) => plain(text));
+    const ofScores = (answer) => answer.scores.flatMap((score) => [score.text, score.reason]);
+    item.text ??= folded([item.id, item.title, plain(item.input), ...facts(item.facts)].join("\n"));
+    return item.text.includes(query) || shown.some((run) => {
+      const answer = item.answers[run];
+      answer.text ??= folded([answer.response, answer.error, ...facts(answer.facts), ...ofScores(answer)].join("\n"));
+      return answer.text.includes(query);
     });
+  }
+
+  // The cases that match the search, by filter. One whose id is the search comes first.
+  function groupCases(state, shown) {
+    const query = folded(state.search.trim());
+    const groups = Object.fromEntries(filters.map((word) => [word, []]));
+    for (const item of cases) {
+      if (query && !matches(item, shown, query)) continue;
+      const isExact = query && [item.id, item.title].map(folded).includes(query);
+      for (const word of new Set(["all", ...changesOf(item, shown, state.score).map(([word]) => word)])) {
+        groups[word]?.[isExact ? "unshift" : "push"](item);
+      }
+    }
+    return groups;
+  }
+
+  function showControls(state, groups) {
+    for (const name of ["baseline", "run", "score", "search"]) {
+      if (part(name).value !== state[name]) part(name).value = state[name];
+    }
+    for (const option of part("run").options) option.hidden = option.value === (state.baseline || runs[0]);
+    for (const button of buttons) {
+      button.setAttribute("aria-pressed", button.value === (state.filter || "all"));
+      button.lastChild.textContent = formatted(groups[button.value].length);
+    }
+  }
+
+  function showPager(page, total) {
+    const [from, to] = [(page - 1) * PAGE, Math.min(total, page * PAGE)];
+    part("status").textContent = total ? `${formatted(from + 1)} to ${formatted(to)} of ${formatted(total)}` : "0 cases";
+    Object.assign(previous, { value: page - 1, disabled: page === 1, hidden: total <= PAGE });
+    Object.assign(next, { value: page + 1, disabled: to === total, hidden: total <= PAGE });
+  }
+
+  function show() {
+    const state = readState();
+    const shown = shownRuns(state);
+    const groups = groupCases(state, shown);
+    const found = groups[state.filter || "all"];
+    const linked = found.findIndex((item) => item.id === state.case);
+    const wanted = linked >= 0 ? Math.floor(linked / PAGE) + 1 : state.page;
+    const page = Math.max(1, Math.min(wanted, Math.ceil(found.length / PAGE)));
+    const views = found.slice((page - 1) * PAGE, page * PAGE).map((item) => caseView(item, {
+      runs,
+      scores,
+      shown,
+      changes: changesOf(item, shown, state.score),
+      address: addressOf({ ...state, page: 0, case: item.id }),
+    }));
+    showControls(state, groups);
+    showPager(page, found.length);
+    part("list").replaceChildren(...views);
+    part("empty").hidden = views.length > 0;
+    for (const view of views) {
+      const boxes = [...view.querySelectorAll(".long")];
+      view.querySelector(".more").hidden = boxes.every((box) => box.scrollHeight <= box.clientHeight + 1);
+      boxes.forEach(revealDifference);
+    }
+    if (linked >= 0) {
+      views[linked % PAGE].setAttribute("aria-current", "true");
+      views[linked % PAGE].scrollIntoView();
+    }
+  }
+
+  const buttons = filters.map((word) => {
+    const button = Object.assign(document.createElement("button"), { type: "button", value: word });
+    button.append(`${word[0].toUpperCase()}${word.slice(1)} `, document.createElement("small"));
+    button.addEventListener("click", () => go({ filter: word === "all" ? "" : word }));
     return button;
   });
   part("filters").append(...buttons);
-  for (const name of ["run", "score", "search"]) part(name).addEventListener("input", restart);
+  for (const name of ["baseline", "run", "score"]) {
+    part(name).addEventListener("change", () => go({ [name]: part(name).value }));
+  }
+  // One search is one step back, however many keys it took.
+  part("search").addEventListener("input", () => go({ search: part("search").value }, { replace: Boolean(readState().search) }));
 
   const [previous, next] = section.querySelectorAll("[data-turn]");
   for (const button of [previous, next]) {
     button.addEventListener("click", () => {
-      page += Number(button.dataset.turn);
-      show();
+      go({ page: button.value });
       section.querySelector("h2").focus();
     });
   }
+
+  // A link to a part of the page must not take the place of the state.
+  for (const link of document.querySelectorAll('a[href^="#"]')) {
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      const target = Object.assign(document.getElementById(link.hash.slice(1)), { tabIndex: -1 });
+      target.focus({ preventScroll: true });
+      target.scrollIntoView();
+    });
+  }
+  addEventListener("popstate", show);
   show();
+  if (location.hash.includes("=") && !readState().case) section.scrollIntoView();
 })();

@@ -4,35 +4,48 @@
 
 const markDifferences = (() => {
   // Scripts written without spaces are compared a character at a time.
-  const WORDS = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|[\p{L}\p{M}\p{N}_]+|\s+|[^]/gu;
-  const SENTENCES = /[^.!?\n]+[.!?\n]*|[.!?\n]+/g;
-  const LARGEST_TABLE = 4e6;
+  const UNSPACED = String.raw`[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}]`;
+  const WORDS = new RegExp(String.raw`${UNSPACED}\p{M}*|(?:(?!${UNSPACED})[\p{L}\p{M}\p{N}_])+|[^]`, "gu");
+  const SENTENCES = /[^.!?。！？\n]+[.!?。！？\n]*|[.!?。！？\n]+/g;
+  const INVISIBLE = /^[\s\p{Cc}\p{Cf}]+$/u;
+  const SIGNS = { "\n": "↵", "\r": "␍", "\t": "→", " ": "·" };
+  const MOST_EDITS = 2000;
 
-  // Which tokens of each side are outside a longest common subsequence; null if that is too costly.
+  // Which tokens of each side the shortest edit script touches (Myers, 1986); null past MOST_EDITS.
   function changedTokens(a, b) {
-    let start = 0;
-    let [endA, endB] = [a.length, b.length];
-    while (start < endA && start < endB && a[start] === b[start]) start++;
-    while (endA > start && endB > start && a[endA - 1] === b[endB - 1]) endA--, endB--;
-    const width = endB - start + 1;
-    const size = (endA - start + 1) * width;
-    if (size > LARGEST_TABLE) return null;
-
-    const common = new Uint16Array(size);
-    const cell = (i, j) => (i - start) * width + j - start;
-    for (let i = endA - 1; i >= start; i--) {
-      for (let j = endB - 1, at = cell(i, j); j >= start; j--, at--) {
-        common[at] = a[i] === b[j] ? common[at + width + 1] + 1 : Math.max(common[at + width], common[at + 1]);
+    const rounds = []; // after d edits, how far into `a` each diagonal x - y = -d, -d + 2, ..., d has come
+    const cameFromAbove = (last, at) => at === 0 || (at < last.length && last[at - 1] < last[at]);
+    for (let edits = 0; edits <= MOST_EDITS; edits++) {
+      const last = rounds.at(-1) ?? [0];
+      const reach = new Int32Array(edits + 1);
+      for (let at = 0; at <= edits; at++) {
+        let x = cameFromAbove(last, at) ? last[at] : last[at - 1] + 1;
+        let y = x - (2 * at - edits);
+        while (x < a.length && y < b.length && a[x] === b[y]) x++, y++;
+        reach[at] = x;
+        if (x >= a.length && y >= b.length) return traceBack(at);
       }
+      rounds.push(reach);
     }
-    const inA = new Uint8Array(a.length).fill(1, start, endA);
-    const inB = new Uint8Array(b.length).fill(1, start, endB);
-    for (let i = start, j = start; i < endA && j < endB; ) {
-      if (a[i] === b[j]) inA[i++] = inB[j++] = 0;
-      else if (common[cell(i + 1, j)] >= common[cell(i, j + 1)]) i++;
-      else j++;
+    return null;
+
+    function traceBack(at) {
+      const [inA, inB] = [new Uint8Array(a.length), new Uint8Array(b.length)];
+      for (let edits = rounds.length - 1; edits >= 0; edits--) {
+        const reach = rounds[edits];
+        if (cameFromAbove(reach, at)) inB[reach[at] - (2 * at - edits)] = 1;
+        else inA[reach[--at]] = 1;
+      }
+      return [inA, inB];
     }
-    return [inA, inB];
+  }
+
+  // A change of white space alone has no ink, so the style sheet shows these signs in its place.
+  function mark(tag, text) {
+    const made = document.createElement(tag);
+    made.append(text);
+    if (INVISIBLE.test(text)) made.dataset.signs = [...text.slice(0, 20)].map((each) => SIGNS[each] ?? "▯").join("");
+    return made;
   }
 
   function paint(element, tokens, changed, tag) {
@@ -41,8 +54,8 @@ const markDifferences = (() => {
     element.replaceChildren();
     for (let from = 0, to = 0; from < tokens.length; from = to) {
       while (to < tokens.length && marked(to) === marked(from)) to++;
-      const parent = marked(from) ? element.appendChild(document.createElement(tag)) : element;
-      parent.append(tokens.slice(from, to).join(""));
+      const text = tokens.slice(from, to).join("");
+      element.append(marked(from) ? mark(tag, text) : text);
     }
   }
 
@@ -59,4 +72,14 @@ const markDifferences = (() => {
   };
 })();
 
-for (const pair of document.querySelectorAll("[data-diff]")) markDifferences(...pair.querySelectorAll("pre"));
+// Scrolls a box of text, and not the page, to its first difference.
+function revealDifference(box) {
+  const first = box.querySelector("del, ins");
+  if (first) box.scrollTop += first.getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 3;
+}
+
+for (const pair of document.querySelectorAll("[data-diff]")) {
+  const boxes = pair.querySelectorAll("pre");
+  markDifferences(...boxes);
+  boxes.forEach(revealDifference);
+}
