@@ -38,7 +38,7 @@ async def test_a_promotion_takes_all_traffic_survives_a_restart_and_is_rolled_ba
 
 
 @pytest.mark.parametrize(
-    ("index", "keys"), [(1, {"params": {"seed": 1}}), (0, {"weight": 6}), (0, {"name": "old"})]
+    ("index", "keys"), [(1, {"params": {"seed": 1}}), (0, {"params": {"seed": 1}}), (1, {"name": "new"})]
 )
 async def test_the_next_experiment_never_inherits_a_promotion(gateway, provider, index, keys):
     await gateway.admin("PUT", "/promotions", TREATMENT)
@@ -91,7 +91,9 @@ async def test_finishing_one_test_and_starting_the_next_on_the_same_alias(gatewa
     second = await gateway.admin("GET", "/ab-tests/tone")
     assert {request.system for request in provider.received} == {V2, "Answer in verse."}
     assert second["promoted"] is None and sum(each["requests"] for each in second["variants"]) == 10
-    assert (await gateway.admin("GET", f"/ab-tests/tone?revision={first['revision']}")) == first
+    assert (await gateway.admin("GET", f"/ab-tests/tone?revision={first['revision']}")) == first | {
+        "exposure": None
+    }
     listed = (await gateway.admin("GET", "/ab-tests/tone/revisions"))["revisions"]
     assert [(each["revision"], each["current"]) for each in listed] == [
         (second["revision"], True),
@@ -161,7 +163,7 @@ async def test_a_bad_config_is_refused_while_the_old_one_keeps_running(gateway, 
 
     assert len(answer["error"]["problems"]) == 2
     assert await served_by(gateway) == {"control", "treatment"}
-    assert await event_kinds(gateway) == []
+    assert await event_kinds(gateway) == ["reload_refused"]
 
 
 async def test_a_pause_does_not_turn_unkeyed_requests_into_units(serve):

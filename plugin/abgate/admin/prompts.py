@@ -5,19 +5,27 @@ from typing import Literal
 from msgspec import Struct
 
 from abgate.admin.operation import Name, Operations
+from abgate.admin.roles import Person
+from abgate.admin.writes import Write
+from abgate.catalog.resolved import Catalog
 from abgate.rollout import actions
+from abgate.rollout.core import Rollout
 from abgate.rollout.prompts import PromptView, prompt_views, users_of
-from abgate.rollout.runtime import Runtime
 
 operations = Operations()
 
 
-class PromptName(Struct, frozen=True):
+class PromptName(Write, frozen=True):
     prompt_name: Name
 
 
-class Override(PromptName, frozen=True):
+class NewOverride(PromptName, frozen=True):
     version: Name
+
+
+class Override(Struct, frozen=True):
+    prompt_name: str
+    version: str
 
 
 class Overrides(Struct, frozen=True):
@@ -37,41 +45,49 @@ class Prompts(Struct, frozen=True):
     prompts: list[PromptView]
 
 
+class Reload(Write, frozen=True, forbid_unknown_fields=True):
+    dry_run: bool = False
+
+
 class Reloaded(Struct, frozen=True):
-    status: Literal["reloaded"]
+    """`changes` has a sentence for each test that restarts, and each promotion or pause that ends."""
+
+    status: Literal["reloaded", "dry_run"]
+    changes: list[str]
 
 
 @operations.add("GET", "/prompts")
-async def list_prompts(runtime: Runtime) -> Prompts:
+async def list_prompts(catalog: Catalog) -> Prompts:
     """Each prompt's versions, and which one is in effect."""
-    return Prompts(prompt_views(runtime.catalog))
+    return Prompts(prompt_views(catalog))
 
 
 @operations.add("GET", "/prompt-overrides")
-async def list_overrides(runtime: Runtime) -> Overrides:
+async def list_overrides(catalog: Catalog) -> Overrides:
     """The overrides in effect."""
-    return Overrides([Override(*pair) for pair in sorted(runtime.catalog.prompts.overrides.items())])
+    return Overrides([Override(*pair) for pair in sorted(catalog.prompts.overrides.items())])
 
 
 @operations.add("PUT", "/prompt-overrides")
-async def set_override(runtime: Runtime, given: Override) -> OverrideChanged:
+async def set_override(rollout: Rollout, person: Person, given: NewOverride) -> OverrideChanged:
     """Switch a prompt's version, from the next request on."""
-    await actions.set_override(runtime, given.prompt_name, given.version)
-    return OverrideChanged(
-        given.prompt_name, given.version, "set", users_of(runtime.catalog, given.prompt_name)
-    )
+    name = given.prompt_name
+    await actions.set_override(rollout, name, given.version, given.intent(person))
+    return OverrideChanged(name, given.version, "set", users_of(rollout.catalog, name))
 
 
 @operations.add("DELETE", "/prompt-overrides")
-async def clear_override(runtime: Runtime, given: PromptName) -> OverrideChanged:
+async def clear_override(rollout: Rollout, person: Person, given: PromptName) -> OverrideChanged:
     """Go back to the version that the config declares."""
-    name, catalog = given.prompt_name, runtime.catalog
-    await actions.set_override(runtime, name, None)
-    return OverrideChanged(name, runtime.catalog.prompts.effective(name), "cleared", users_of(catalog, name))
+    name = given.prompt_name
+    await actions.set_override(rollout, name, None, given.intent(person))
+    catalog = rollout.catalog
+    return OverrideChanged(name, catalog.prompts.effective(name), "cleared", users_of(catalog, name))
 
 
 @operations.add("POST", "/reload")
-async def reload(runtime: Runtime) -> Reloaded:
-    """Read the config again. If it has problems, the old one keeps running."""
-    await runtime.rollout.reload()
-    return Reloaded("reloaded")
+async def reload(rollout: Rollout, person: Person, given: Reload) -> Reloaded:
+    """Read the config again. If it has problems, the old one keeps running. `dry_run` changes nothing."""
+    if given.dry_run:
+        return Reloaded("dry_run", await rollout.preview_reload())
+    return Reloaded("reloaded", await rollout.reload(given.intent(person)))

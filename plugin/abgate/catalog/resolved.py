@@ -1,14 +1,17 @@
 """The catalog: what each variant sends once every reference is resolved, and which revision that makes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from urllib.parse import quote
 
+from abgate.catalog.identity import live_revision, sent_by
+from abgate.catalog.merge import Definitions, merge
 from abgate.catalog.prompts import Prompts, ResolvedPrompt
 from abgate.catalog.scores import OnlineScores
+from abgate.catalog.stored import Stored, StoredTest
 from abgate.config.load import Config
-from abgate.config.settings import AbTest, Eval, Experiments, OutcomeMetric, Price, Variant
+from abgate.config.problems import Finding
+from abgate.config.settings import AbTest, Eval, Experiments, OutcomeMetric, Price, Ramp, Variant
 from abgate.errors import InputError, NotFoundError, suggest
 from abgate.fingerprint import fingerprint
 from abgate_hooks.split import Split
@@ -21,7 +24,8 @@ class ResolvedVariant:
     name: str
     spec: Variant
     prompt: ResolvedPrompt | None  # its own, else its alias's
-    sends: str  # a fingerprint of its prompt's text, its provider models and its params
+    sends: str  # a fingerprint of its prompt's text, its provider models, its params and its tools
+    parts: Mapping[str, str]  # a fingerprint of each of those
     headers: Mapping[str, str]
 
 
@@ -30,25 +34,18 @@ class ResolvedTest:
     name: str
     spec: AbTest
     variants: tuple[ResolvedVariant, ...]
+    split: Split[ResolvedVariant]
+    revision: str  # what live evidence belongs to
+    sends: str  # a fingerprint of what its variants send, whatever their weights
+    stored: StoredTest | None  # None for a test of the config
 
     @property
     def control(self) -> ResolvedVariant:
         return self.variants[0]
 
-    @cached_property
-    def split(self) -> Split[ResolvedVariant]:
-        return Split(self.name, ((variant, variant.spec.weight) for variant in self.variants))
-
-    @cached_property
-    def revision(self) -> str:
-        """What live evidence belongs to."""
-        total = sum(variant.spec.weight for variant in self.variants)
-        arms = [(each.name, each.sends, round(each.spec.weight / total, 12)) for each in self.variants]
-        return fingerprint(self.name, self.spec.assign_by, arms)
-
     @property
-    def sends(self) -> str:
-        return fingerprint(self.name, [(each.name, each.sends) for each in self.variants])
+    def ramp(self) -> Ramp | None:
+        return self.spec.exposure if isinstance(self.spec.exposure, Ramp) else None
 
     def variant(self, name: str) -> ResolvedVariant:
         variants = {variant.name: variant for variant in self.variants}
@@ -59,18 +56,32 @@ class ResolvedTest:
 
 @dataclass(frozen=True)
 class Catalog:
-    """Build one with `resolve`. `test_of` and `prompt_of` go by alias."""
+    """All that is in effect, from the config and the store. Build one with `resolve`."""
 
-    declared: Config  # as the file has it
-    config: Config  # in effect
+    definitions: Definitions
+    config: Config  # with the stored versions and tests in it
     prompts: Prompts
     tests: Mapping[str, ResolvedTest]
     online_scores: OnlineScores
     evals: Mapping[str, Eval]
     metrics: Mapping[str, OutcomeMetric]
     pricing: Mapping[str, Price]
-    test_of: Mapping[str, ResolvedTest]
-    prompt_of: Mapping[str, ResolvedPrompt]
+    test_of: Mapping[str, ResolvedTest]  # by alias
+    prompt_of: Mapping[str, ResolvedPrompt]  # by alias
+
+    @property
+    def declared(self) -> Config:
+        """The config as its file has it."""
+        return self.definitions.declared
+
+    @property
+    def stored(self) -> Stored:
+        return self.definitions.stored
+
+    @property
+    def unsupported(self) -> Mapping[str, Sequence[Finding]]:
+        """The stored tests that are left out, with what keeps this config from serving each."""
+        return self.definitions.unsupported
 
     def test(self, name: str) -> ResolvedTest:
         if name not in self.tests:
@@ -78,48 +89,78 @@ class Catalog:
         return self.tests[name]
 
     def reference_of(self, variant: Variant) -> str | None:
-        return _reference_of(self.config, variant)
+        return self.config.prompt_reference(variant)
 
     def models_behind(self, alias: str) -> object:
         return self.config.models_behind(alias)
 
     def with_overrides(self, overrides: Mapping[str, str]) -> "Catalog":
-        return resolve(self.declared, self.online_scores, overrides)
+        return self if overrides == self.prompts.overrides else _resolve(self.definitions, overrides)
+
+    def with_stored(self, stored: Stored) -> "Catalog":
+        if stored == self.stored:
+            return self
+        return resolve(self.declared, self.online_scores, self.prompts.overrides, stored)
 
 
-def resolve(config: Config, online_scores: OnlineScores, overrides: Mapping[str, str]) -> Catalog:
-    """`config` must have passed the validator. It reads no file and runs no scorer."""
+def resolve(
+    config: Config, online_scores: OnlineScores, overrides: Mapping[str, str], stored: Stored | None = None
+) -> Catalog:
+    """`config` must have passed the validator. This reads no file and runs no scorer."""
+    return _resolve(merge(config, online_scores, stored or Stored()), overrides)
+
+
+def _resolve(definitions: Definitions, overrides: Mapping[str, str]) -> Catalog:
+    config = definitions.config
     ai = config.settings.ai
     experiments = ai.experiments or Experiments()
     prompts = Prompts(experiments.prompts, overrides)
     tests = {
-        name: ResolvedTest(name, test, tuple(_variant(config, prompts, name, each) for each in test.variants))
-        for name, test in experiments.ab_tests.items()
+        name: _test(config, prompts, name, spec, definitions.stored_tests.get(name))
+        for name, spec in experiments.ab_tests.items()
     }
+    test_of = {name: tests[alias.ab_test] for name, alias in ai.models.items() if alias.ab_test}
     return Catalog(
-        declared=config,
+        definitions=definitions,
         config=config,
         prompts=prompts,
         tests=tests,
-        online_scores=online_scores,
+        online_scores=definitions.online_scores,
         evals=experiments.evals,
         metrics=experiments.metrics,
         pricing=ai.pricing,
-        test_of={name: tests[alias.ab_test] for name, alias in ai.models.items() if alias.ab_test},
+        test_of=test_of | {test.stored.alias: test for test in tests.values() if test.stored},
         prompt_of={name: prompts.resolve(alias.prompt) for name, alias in ai.models.items() if alias.prompt},
     )
 
 
-def _reference_of(config: Config, variant: Variant) -> str | None:
-    alias = config.settings.ai.models.get(variant.model)
-    return variant.prompt or (alias.prompt if alias else None)
+def _test(
+    config: Config, prompts: Prompts, name: str, spec: AbTest, stored: StoredTest | None
+) -> ResolvedTest:
+    variants = tuple(_variant(config, prompts, name, variant) for variant in spec.variants)
+    total = sum(variant.weight for variant in spec.variants)
+    shares = [(each.name, each.sends, each.spec.weight / total) for each in variants]
+    return ResolvedTest(
+        name=name,
+        spec=spec,
+        variants=variants,
+        split=Split(name, ((each, each.spec.weight) for each in variants)),
+        revision=live_revision(name, spec.assign_by, shares),
+        sends=fingerprint(name, [(each.name, each.sends) for each in variants]),
+        stored=stored,
+    )
 
 
-def _variant(config: Config, prompts: Prompts, test: str, variant: Variant) -> ResolvedVariant:
-    reference = _reference_of(config, variant)
+def _variant(config: Config, prompts: Prompts, test: str, spec: Variant) -> ResolvedVariant:
+    reference = config.prompt_reference(spec)
     prompt = prompts.resolve(reference) if reference else None
-    text = prompt and (prompt.template, prompt.defaults, variant.replace_system)
-    sends = fingerprint(text, config.models_behind(variant.model), variant.params)
-    names = {"x-abgate-experiment": test, "x-abgate-variant": variant.name}
-    headers = {header: quote(name, _HEADER_SAFE) for header, name in names.items()}
-    return ResolvedVariant(variant.name, variant, prompt, sends, headers)
+    sent = sent_by(spec, prompt, config.models_behind(spec.model))
+    names = {"x-abgate-experiment": test, "x-abgate-variant": spec.name}
+    return ResolvedVariant(
+        name=spec.name,
+        spec=spec,
+        prompt=prompt,
+        sends=fingerprint(*sent.values()),
+        parts={part: fingerprint(value) for part, value in sent.items()},
+        headers={header: quote(name, _HEADER_SAFE) for header, name in names.items()},
+    )

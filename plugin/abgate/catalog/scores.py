@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from msgspec import structs
-
 from abgate.config.load import Config
 from abgate.config.problems import Findings
 from abgate.config.settings import EXPERIMENTS, AbTest, Experiments, OnlineScore
@@ -20,6 +18,7 @@ if TYPE_CHECKING:
 class ResolvedScore:
     bound: "BoundScore"
     revision: str  # what its evidence belongs to, within its test's revision
+    judge: str | None  # the alias that it calls
 
 
 OnlineScores = Mapping[str, Mapping[str, ResolvedScore]]  # by test, then by the score's name
@@ -35,6 +34,8 @@ def bind_test_scores(config: Config, name: str, test: AbTest, findings: Findings
     scores = {}
     for score, rule in test.online_scores.items():
         key = (*EXPERIMENTS, "ab_tests", name, "online_scores", score)
+        if findings.is_blank((*key, "scorer")):
+            continue
         try:
             scores[score] = _bind(config, rule)
         except InputError as error:
@@ -46,7 +47,6 @@ def bind_test_scores(config: Config, name: str, test: AbTest, findings: Findings
 def _bind(config: Config, rule: OnlineScore) -> ResolvedScore:
     from abgate.scoring.binding import bind  # most gateways never need the scorers
 
-    judge = config.experiments.judge
-    bound = bind(structs.replace(rule, sample=1), folder=config.folder, judge=judge)
-    graded_by = config.models_behind(judge.model) if judge and bound.uses_judge else None
-    return ResolvedScore(bound, fingerprint(bound.identity(), graded_by))
+    bound = bind(rule, folder=config.folder, judge=config.experiments.judge)
+    alias = bound.judge.model if bound.judge else None
+    return ResolvedScore(bound, fingerprint(bound.identity(), alias and config.models_behind(alias)), alias)

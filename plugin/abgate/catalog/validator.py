@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from abgate.catalog.stored import StoredTest
 from abgate.config.gateway_checks import HEADER_NAME, check_unique, check_weights
 from abgate.config.load import Config
 from abgate.config.outside import is_postgres
@@ -22,9 +23,56 @@ _PROMPTS, _TESTS, _EVALS, _JUDGE = (
 
 def validate(config: Config, findings: Findings) -> None:
     """Report each reference that does not resolve, and whatever could never work."""
+    _Validator.of(config, findings).run()
+
+
+def validate_stored_test(config: Config, test: StoredTest, findings: Findings) -> None:
+    """The checks of a test in the config, and those that keep it from reaching further than its alias."""
+    key = key_of_test(test.name)
+    validator = _Validator.of(config, findings)
+    validator.check_test(test.spec, key)
+    validator.check_plain_alias(test.alias, (*key, "alias"))
+    for name, rule in test.spec.online_scores.items():
+        if ":" in rule.scorer:
+            message = "a stored test cannot name an import path; name a built-in or an installed scorer"
+            findings.reject((*key, "online_scores", name, "scorer"), message)
+
+
+def check_stored_keys(
+    config: Config, test: StoredTest, models: Mapping[Key, str], findings: Findings
+) -> None:
+    """Refuse each of `models` that spends a stored key, where anyone may call the test's alias."""
+    gateway, keyed = config.settings.gateway, config.routes.keyed
+    if gateway.consumers or gateway.allow_anonymous or test.alias in keyed:
+        return
+    for key, model in models.items():
+        if model in keyed:
+            message = (
+                f"{model!r} spends a stored key, which the callers of {test.alias!r} may not; "
+                "choose another model, or declare gateway.consumers"
+            )
+            findings.add((*key_of_test(test.name), *key), message)
+
+
+def names_undeclared_prompts(config: Config) -> bool:
+    """Whether the config can be valid only with the help of stored versions."""
     ai = config.settings.ai
-    experiments = ai.experiments or Experiments()
-    _Validator(ai, experiments, config.routes, findings, config.alias_keys, config.has_foreign_aliases).run()
+    if ai.experiments is None:
+        return False
+    prompts = ai.experiments.prompts
+    variants = (variant for test in ai.experiments.ab_tests.values() for variant in test.variants)
+    named = {
+        each.prompt
+        for users in (ai.models.values(), variants, ai.experiments.evals.values())
+        for each in users
+    }
+    named |= {f"{name}/{prompt.active}" for name, prompt in prompts.items()}
+    declared = {f"{name}/{version}" for name, prompt in prompts.items() for version in prompt.versions}
+    return bool(named - declared - prompts.keys() - {None})
+
+
+def key_of_test(name: str) -> Key:
+    return (*_TESTS, name)
 
 
 @dataclass(frozen=True)
@@ -35,6 +83,12 @@ class _Validator:
     findings: Findings
     alias_keys: Mapping[str, frozenset[str]]  # as the file gave them, with a host's own
     foreign_aliases: bool  # whether a host, or a gateway behind, knows aliases that the file does not
+
+    @classmethod
+    def of(cls, config: Config, findings: Findings) -> "_Validator":
+        ai = config.settings.ai
+        experiments = ai.experiments or Experiments()
+        return cls(ai, experiments, config.routes, findings, config.alias_keys, config.has_foreign_aliases)
 
     def run(self) -> None:
         experiments, findings = self.experiments, self.findings
@@ -53,11 +107,11 @@ class _Validator:
                 (*key, "active"), "version", prompt.active, prompt.versions, declared_at=(*key, "versions")
             )
         for name, test in experiments.ab_tests.items():
-            self._test(test, (*_TESTS, name))
+            self.check_test(test, (*_TESTS, name))
         for name, spec in experiments.evals.items():
             self._eval(spec, (*_EVALS, name))
         if experiments.judge:
-            self._plain_alias(experiments.judge.model, (*_JUDGE, "model"))
+            self.check_plain_alias(experiments.judge.model, (*_JUDGE, "model"))
             self._params(experiments.judge.params, _JUDGE)
 
     def _alias(self, name: str, alias: Alias) -> None:
@@ -70,7 +124,7 @@ class _Validator:
             if other in self.alias_keys[name]:
                 self.findings.add(key, f"ab_test and {other} are mutually exclusive; the variants decide")
 
-    def _test(self, test: AbTest, key: Key) -> None:
+    def check_test(self, test: AbTest, key: Key) -> None:
         findings, variants = self.findings, (*key, "variants")
         if len(test.variants) < 2:
             findings.add(variants, "a test needs at least two variants")
@@ -95,7 +149,7 @@ class _Validator:
 
     def _variant(self, test: AbTest, index: int, test_key: Key) -> None:
         variant, key, add = test.variants[index], (*test_key, "variants", index), self.findings.add
-        self._plain_alias(variant.model, (*key, "model"))
+        self.check_plain_alias(variant.model, (*key, "model"))
         self._prompt(variant.prompt, (*key, "prompt"))
         self._params(variant.params, key)
         alias = self.ai.models.get(variant.model)
@@ -123,9 +177,9 @@ class _Validator:
         self._prompt(spec.prompt, (*key, "prompt"))
         self._params(spec.params, key)
         if spec.model:
-            self._plain_alias(spec.model, (*key, "model"))
+            self.check_plain_alias(spec.model, (*key, "model"))
 
-    def _plain_alias(self, name: str, key: Key) -> None:
+    def check_plain_alias(self, name: str, key: Key) -> None:
         if nested := self.alias_keys.get(name, frozenset()) & {"ab_test", "routing_policy"}:
             message = f"{name!r} has {min(nested)}; name a plain alias, since experiments cannot be nested"
             self.findings.add(key, message)

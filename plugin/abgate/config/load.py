@@ -15,7 +15,7 @@ from abgate.config.host import HostsFile
 from abgate.config.outside import Outside
 from abgate.config.problems import ConfigError, Findings, Key, Problem
 from abgate.config.routing import build_routes
-from abgate.config.settings import EXPERIMENTS, Experiments, Settings
+from abgate.config.settings import EXPERIMENTS, Experiments, Settings, Variant
 from abgate.config.shape import shape
 from abgate.config.values import is_null
 from abgate.errors import InputError
@@ -41,9 +41,14 @@ class Config:
         return build_routes(structs.replace(ai, models=understood))
 
     @property
+    def name(self) -> str:
+        """What messages call it."""
+        return _name(self.source)
+
+    @property
     def experiments(self) -> Experiments:
         if self.settings.ai.experiments is None:
-            raise InputError(f"{_name(self.source)} has no ai.experiments block")
+            raise InputError(f"{self.name} has no ai.experiments block")
         return self.settings.ai.experiments
 
     @property
@@ -63,12 +68,16 @@ class Config:
             return [(each.provider, each.provider_model, each.weight) for each in declared.canary]
         return (declared.provider, declared.provider_model) if declared and declared.provider_model else alias
 
+    def prompt_reference(self, variant: Variant) -> str | None:
+        """The variant's own, else that of its alias."""
+        alias = self.settings.ai.models.get(variant.model)
+        return variant.prompt or (alias.prompt if alias else None)
+
     def check_replaces(self, running: "Config") -> None:
         """Raises ConfigError where only a restart can put this in the place of `running`."""
         before, after = running._fixed_while_running(), self._fixed_while_running()
         if changed := [key for key in before if key in after and after[key] != before[key]]:
-            file = _name(self.source)
-            raise ConfigError(Problem(file, None, key, "changes only with a restart") for key in changed)
+            raise ConfigError(Problem(self.name, None, key, "changes only with a restart") for key in changed)
 
     def _fixed_while_running(self) -> dict[Key, object]:
         experiments = self.settings.ai.experiments

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,9 +11,11 @@ from abgate.config import values
 from abgate.config.document import Plain
 from abgate.config.problems import Findings, Key
 from abgate.config.schema import Schema, config_schema, resolve
-from abgate.config.settings import EXPERIMENTS, Experiments, Settings
+from abgate.config.settings import EXPERIMENTS, Experiments, Section, Settings
 from abgate.config.values import UnusableError, is_null
 from abgate.errors import suggest
+
+S = TypeVar("S", bound=Section)
 
 _RUN_TOGETHER = re.compile(r"(\w+)(:|=| +\S)")  # what follows is the value, which may be a credential
 
@@ -21,6 +23,12 @@ _RUN_TOGETHER = re.compile(r"(\w+)(:|=| +\S)")  # what follows is the value, whi
 def shape(tree: object, findings: Findings, *, embedded: bool) -> Settings:
     """The settings that a tree gives. A value that is wrong is reported, and leaves a blank."""
     return msgspec.convert(_Shaper(findings, embedded).entry(tree, config_schema(), ()), Settings)
+
+
+def shape_section(tree: object, kind: type[S], findings: Findings) -> S:
+    """The same for one section on its own. The findings' keys start inside it."""
+    schema = config_schema()["$defs"][kind.__name__]
+    return msgspec.convert(_Shaper(findings, embedded=False).entry(tree, schema, ()), kind)
 
 
 class _Shaper:

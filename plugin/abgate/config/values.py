@@ -7,8 +7,11 @@ from math import isfinite
 from os import PathLike
 from typing import Any
 
+import msgspec
+
 from abgate.config.document import MAX_DEPTH, MAX_VALUES, Plain
 from abgate.config.schema import Schema
+from abgate.config.settings import Name
 from abgate.errors import suggest
 
 _NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]+)*(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
@@ -68,6 +71,11 @@ def scalar(node: object, schema: Schema) -> object:
     elif "string" in types and isinstance(node, bool | float):
         message += "; put it in quotes"
     raise UnusableError(message)
+
+
+def name(node: object) -> str:
+    """The name of a prompt, a version, a test or an alias."""
+    return str(scalar(node, msgspec.json.schema(Name)))
 
 
 def free(node: object) -> Any:

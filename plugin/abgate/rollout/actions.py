@@ -1,45 +1,66 @@
 """What an operator can do by hand, through the admin API or the dashboard."""
 
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
 from abgate.errors import ForbiddenError
+from abgate.rollout.change import Change
+from abgate.rollout.core import Rollout
+from abgate.rollout.intent import Intent
 from abgate.rollout.promotion import current_revisions
 from abgate.rollout.runtime import Runtime
 from abgate.store.feedback import Feedback
+from abgate.traffic.snapshot import Exposure
 
-_BY_HAND = "By hand."
 
-
-async def set_override(runtime: Runtime, prompt_name: str, version: str | None) -> None:
+async def set_override(rollout: Rollout, prompt_name: str, version: str | None, intent: Intent) -> None:
     """None clears it."""
-    async with runtime.rollout.change("admin") as change:
-        await change.override(prompt_name, version, _BY_HAND)
+    async with rollout.change(intent) as change:
+        await change.override(prompt_name, version)
 
 
-async def promote(runtime: Runtime, experiment: str, variant: str) -> None:
-    async with runtime.rollout.change("admin") as change:
-        change.promote(experiment, variant, _BY_HAND)
+async def promote(rollout: Rollout, experiment: str, variant: str, intent: Intent) -> None:
+    async with _changing(rollout, experiment, intent) as change:
+        change.promote(experiment, variant)
 
 
-async def roll_back(runtime: Runtime, experiment: str) -> str | None:
-    """Returns the variant that was promoted, if one was."""
-    evidence = await current_revisions(runtime, runtime.catalog.test(experiment))
-    async with runtime.rollout.change("admin") as change:
-        ruling = change.roll_back(experiment, evidence, _BY_HAND)
+async def roll_back(
+    rollout: Rollout, experiment: str, intent: Intent, variant: str | None = None
+) -> str | None:
+    """Returns the variant that was promoted, if one was. Raises ConflictError if that is not `variant`."""
+    evidence = await current_revisions(rollout, rollout.catalog.test(experiment))
+    async with _changing(rollout, experiment, intent) as change:
+        ruling = change.roll_back(experiment, evidence, variant)
     return ruling.variant if ruling else None
 
 
-async def pause(runtime: Runtime, experiment: str, variant: str) -> None:
-    async with runtime.rollout.change("admin") as change:
-        change.pause(experiment, variant, _BY_HAND)
+async def pause(rollout: Rollout, experiment: str, variant: str, intent: Intent) -> None:
+    async with _changing(rollout, experiment, intent) as change:
+        change.pause(experiment, variant)
 
 
-async def resume(runtime: Runtime, experiment: str, variant: str) -> None:
-    await runtime.writer.flush()  # so that no request from before the pause counts against it afterwards
-    async with runtime.rollout.change("admin") as change:
-        await change.resume(experiment, variant, _BY_HAND)
+async def resume(rollout: Rollout, experiment: str, variant: str, intent: Intent) -> None:
+    async with _changing(rollout, experiment, intent) as change:
+        await change.resume(experiment, variant)
+
+
+async def set_exposure(rollout: Rollout, experiment: str, share: float | None, intent: Intent) -> Exposure:
+    """None goes back to the test's own. Returns the exposure in effect."""
+    async with _changing(rollout, experiment, intent) as change:
+        change.set_exposure(experiment, share)
+    return change.snapshot.exposure(change.catalog.test(experiment))
+
+
+@asynccontextmanager
+async def _changing(rollout: Rollout, experiment: str, intent: Intent) -> AsyncIterator[Change]:
+    # The event's evidence covers every request so far, and none of them counts against a resumed variant.
+    await rollout.writer.flush()
+    async with rollout.change(intent) as change:
+        await change.check_revision(experiment)
+        yield change
 
 
 async def take_feedback(runtime: Runtime, feedback: Feedback) -> None:

@@ -9,17 +9,24 @@ from time import monotonic
 from abgate.catalog.resolved import Catalog
 from abgate.config.load import Config
 from abgate.errors import InputError, StoreError
+from abgate.pacing import off_loop
 from abgate.rollout.change import Change
+from abgate.rollout.consequences import consequences, describe_edit, refuse_contradictions
+from abgate.rollout.event_evidence import with_evidence
+from abgate.rollout.intent import Intent
 from abgate.rollout.load import load_again
 from abgate.store import processes
 from abgate.store.database import Database, Reader
-from abgate.store.state import Event, State, read_generation, read_state, write_state
+from abgate.store.definitions import read_stored
+from abgate.store.state import Event, State, read_generation, read_state, write_events, write_state
 from abgate.store.writer import Writer
 from abgate.tasks import Tasks
 from abgate.traffic.snapshot import Snapshot
 
 _POLL_SECONDS = 0.2
 _WAIT_FOR_LIVE, _WAIT_FOR_SILENT = 5.0, 0.5
+_LONGEST_REFUSAL = 4000  # characters of it that an event keeps
+_CONFIG = Intent("config")
 
 log = logging.getLogger("abgate.control")
 
@@ -52,57 +59,90 @@ class Rollout:
         await self._catch_up(database)
 
     async def start_serving(self, tasks: Tasks) -> None:
-        async with self._committing("config") as change:  # no wait for a predecessor that was killed
+        async with self._committing(_CONFIG) as change:  # no wait for a predecessor that was killed
+            change.upgrade_promotions()
             if running_peers := await processes.serving(change.transaction, self.writer.process):
                 await change.use(self.catalog)
             else:
                 await change.adopt(self.catalog)
             # From now on, others wait for this process to take up their changes.
             await processes.beat(change.transaction, self.writer.process, self._generation)
+        for version in self.catalog.definitions.contradicted:
+            log.warning("The config has other text for the stored version %s, and wins.", version.reference)
         tasks.spawn(self._follow())
         tasks.spawn(self._adopt_after(running_peers))
 
     @asynccontextmanager
-    async def change(self, actor: str) -> AsyncIterator[Change]:
+    async def change(self, intent: Intent | str) -> AsyncIterator[Change]:
         """Change the state, as it is in the store now. Ends once the live processes serve the result."""
-        async with self._committing(actor) as change:
+        async with self._committing(Intent(intent) if isinstance(intent, str) else intent) as change:
             yield change
         with suppress(StoreError):  # the change is committed, whatever happens now
             await self._wait_for_others(self._generation)  # even with no event: another may just have made it
 
+    async def reload(self, intent: Intent) -> list[str]:
+        """Have every process read its config again, and say what that restarts or ends.
+
+        A bad config raises InputError, and changes nothing.
+        """
+        try:
+            return await self._reload(intent)
+        except InputError as error:
+            with suppress(StoreError):
+                async with self._committing(intent) as change:
+                    change.record("reload_refused", change=str(error)[:_LONGEST_REFUSAL])
+            raise
+
+    async def preview_reload(self) -> list[str]:
+        """What `reload` would say, or raise."""
+        await self._catch_up(self.database)
+        return consequences(
+            self.snapshot, _successor(self.snapshot, await off_loop(load_again, self.catalog))
+        )
+
+    async def _reload(self, intent: Intent) -> list[str]:
+        await self._catch_up(self.database)
+        reloads = self.reloads
+        loaded = await off_loop(load_again, self.catalog)
+        async with self.change(intent) as change:
+            if self.reloads != reloads:  # another reload overtook this one, perhaps with a newer file
+                loaded = await off_loop(load_again, self.catalog)
+            catalog = _successor(change.snapshot, loaded)
+            changes = consequences(change.snapshot, catalog)
+            change.record("reload", change=" ".join([describe_edit(change.catalog, catalog), *changes]))
+            change.state.reloads += 1
+            await change.adopt(catalog)
+        return changes
+
     @asynccontextmanager
-    async def _committing(self, actor: str) -> AsyncIterator[Change]:
+    async def _committing(self, intent: Intent) -> AsyncIterator[Change]:
         async with self.database.write() as transaction:
             await self._catch_up(transaction)  # under the lock, so that no reload can come between
+            before = self.snapshot
+            if intent.precondition:
+                intent.precondition(before)
             generation, state = await read_state(transaction)
-            change = Change(transaction, actor, self.catalog, state)
+            change = Change(transaction, intent, before.catalog, state)
             yield change
-            if change.events:
+            events = await with_evidence(transaction, before, change.events)
+            await write_events(transaction, events)
+            if state != before.state:
                 generation += 1
-                await write_state(transaction, generation, state, change.events)
+                await write_state(transaction, generation, state)
         if generation > self._generation:
             self._install(generation, change.snapshot)
-        for event in change.events:
+        for event in events:
             log.log(logging.WARNING if event.actor == "guardrail" else logging.INFO, "%s", event)
             for listener in self.on_event:
                 listener(event)
 
-    async def reload(self, actor: str = "admin") -> None:
-        """Have every process read its config again. Raises InputError, and changes nothing, if it is bad."""
-        reloads = self.reloads
-        catalog = await asyncio.to_thread(load_again, self.catalog)
-        async with self.change(actor) as change:
-            if self.reloads != reloads:  # another reload overtook this one, perhaps with a newer file
-                catalog = await asyncio.to_thread(load_again, self.catalog)
-            await change.reload(catalog, "The config was read again.")
-
     async def _adopt_after(self, running_peers: set[str]) -> None:
-        """Those that serve already may have the newer config, so what rests on it stays until they go."""
+        """Keep what this config does not support until the earlier processes exit: theirs may be newer."""
         while running_peers and self.snapshot.leaves_something_out:
             await asyncio.sleep(processes.HEARTBEAT_SECONDS)
             with suppress(StoreError):
                 if not running_peers & await processes.serving(self.database, self.writer.process):
-                    async with self.change("config") as change:
+                    async with self.change(_CONFIG) as change:
                         await change.adopt(self.catalog)
 
     async def _follow(self) -> None:
@@ -123,9 +163,11 @@ class Rollout:
             known = self._generation
             generation, state = await read_state(reader)
             catalog = self.catalog
+            if state.definitions != self.snapshot.state.definitions:
+                catalog = catalog.with_stored(await read_stored(reader, catalog.stored))
             if self.serving and self.reloads not in (None, state.reloads):
                 try:
-                    catalog = await asyncio.to_thread(load_again, catalog)
+                    catalog = await off_loop(load_again, catalog)
                 except InputError as error:
                     log.error("Another process reloaded, but this one keeps its config: %s", error)
             if self._generation == known:  # or a change of its own came between
@@ -146,3 +188,10 @@ class Rollout:
             if monotonic() - started > (_WAIT_FOR_LIVE if any(alive) else _WAIT_FOR_SILENT):
                 return
             await asyncio.sleep(0.01)
+
+
+def _successor(running: Snapshot, loaded: Catalog) -> Catalog:
+    """`loaded`, with what is stored now. Raises ConfigError where the two contradict each other."""
+    catalog = loaded.with_stored(running.catalog.stored).with_overrides(running.state.overrides)
+    refuse_contradictions(running.catalog, catalog)
+    return catalog

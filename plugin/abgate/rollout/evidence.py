@@ -25,7 +25,7 @@ from abgate.evidence.metrics import (
 )
 from abgate.evidence.moments import Moments
 from abgate.margin import Margin
-from abgate.rollout.change import define
+from abgate.rollout.revisions import define
 from abgate.store.database import Reader
 from abgate.store.ledger import read_ledger
 from abgate.store.revisions import Definition, read_definitions
@@ -109,7 +109,8 @@ def current_evidence(snapshot: Snapshot, test: ResolvedTest, ledger: Ledger) -> 
         config=snapshot.catalog.config,
         outcomes=snapshot.catalog.metrics,
         goal=test.spec.goal,
-        paused=[each.name for each in test.variants if (test.name, each.name) in snapshot.pauses],
+        paused=snapshot.paused(test),
+        dropped=snapshot.dropped(test),
     )
 
 

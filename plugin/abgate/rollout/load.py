@@ -1,32 +1,54 @@
 """From a config file to a catalog, at a start and at each reload."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 from abgate.catalog.resolved import Catalog, resolve
 from abgate.catalog.scores import OnlineScores, bind_online_scores
-from abgate.catalog.validator import validate
+from abgate.catalog.stored import Stored, add_versions
+from abgate.catalog.validator import names_undeclared_prompts, validate
 from abgate.config.load import Config, Source, load_config
 from abgate.config.problems import Findings
 from abgate.config.settings import EXPERIMENTS, Experiments, Settings
-from abgate.errors import InputError
+from abgate.errors import InputError, StoreError
+from abgate.store.definitions import peek_at_stored
 
 _SHARED_BY_CASES = ("dataset", "golden_set", "expected", "scorer", "scores")
 
 
 def load_catalog(
-    source: Source, *, embedded: bool = False, host_calls_models: bool = False, read_datasets: bool = False
+    source: Source,
+    *,
+    embedded: bool = False,
+    host_calls_models: bool = False,
+    read_datasets: bool = False,
+    stored: Stored | None = None,
 ) -> Catalog:
-    """Raises ConfigError. A bad dataset stops only its eval, so none is read unless `read_datasets`."""
+    """Raises ConfigError. A bad dataset stops only its eval, so none is read unless `read_datasets`.
+
+    Without `stored`, the store is read only if the config names a prompt version that the file lacks.
+    """
     scores: OnlineScores = {}
 
     def check(config: Config, findings: Findings) -> None:
-        nonlocal scores
-        validate(config, findings)
+        nonlocal scores, stored
+        if stored is None and names_undeclared_prompts(config):
+            with suppress(InputError, StoreError):  # the validator reports each version that is not found
+                stored = read_store_of(config)
+        validate(add_versions(config, stored.versions) if stored and stored.versions else config, findings)
         scores = bind_online_scores(config, findings)
         _check_cases(config, findings, read_datasets=read_datasets)
 
     config = load_config(source, embedded=embedded, host_calls_models=host_calls_models, check=check)
-    return resolve(config, scores, {})
+    return resolve(config, scores, {}, stored)
+
+
+def read_store_of(config: Config) -> Stored:
+    """What the config's store holds, without creating or upgrading it. An event loop may be running."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, peek_at_stored(config.experiments.store)).result()
 
 
 def load_for_reading(source: Source) -> Catalog:
@@ -37,7 +59,9 @@ def load_for_reading(source: Source) -> Catalog:
 def load_again(running: Catalog) -> Catalog:
     """The same source as it is now. Raises ConfigError where that cannot take the place of `running`."""
     old = running.declared
-    catalog = load_catalog(old.source, embedded=old.embedded, host_calls_models=old.host_calls_models)
+    catalog = load_catalog(
+        old.source, embedded=old.embedded, host_calls_models=old.host_calls_models, stored=running.stored
+    )
     catalog.declared.check_replaces(old)
     return catalog
 
@@ -48,7 +72,7 @@ def with_settings(running: Catalog, settings: Settings) -> Catalog:
     scores = bind_online_scores(config, findings)
     for _, message in findings:
         raise InputError(message)
-    return resolve(config, scores, {})
+    return resolve(config, scores, {}, read_store_of(config) if names_undeclared_prompts(config) else None)
 
 
 def _check_cases(config: Config, findings: Findings, *, read_datasets: bool) -> None:

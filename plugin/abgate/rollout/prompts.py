@@ -1,14 +1,21 @@
 """Prompts as an operator sees them: their versions, which is in effect, and where it is used."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from abgate.catalog.resolved import Catalog
+from abgate.config.settings import PromptVersion
 
 
 class VersionView(Struct, frozen=True):
+    """Only a stored version has an author, a reason and a time."""
+
     system: str
     variables: dict[str, str]
     pinned_by: list[str]
+    author: str | None = None
+    reason: str | None = None
+    created_at: float | None = None
 
 
 class PromptView(Struct, frozen=True):
@@ -23,13 +30,18 @@ class PromptView(Struct, frozen=True):
 
 
 def prompt_views(catalog: Catalog) -> list[PromptView]:
+    stored = {each.reference: each for each in catalog.stored.versions}
+
+    def view(reference: str, text: PromptVersion) -> VersionView:
+        version = VersionView(text.system, text.variables, users_of(catalog, reference))
+        if (added := stored.get(reference)) and added.equals(text):
+            return replace(version, author=added.author, reason=added.reason, created_at=added.created_at)
+        return version
+
     return [
         PromptView(
             name=name,
-            versions={
-                version: VersionView(text.system, text.variables, users_of(catalog, f"{name}/{version}"))
-                for version, text in prompt.versions.items()
-            },
+            versions={version: view(f"{name}/{version}", text) for version, text in prompt.versions.items()},
             active=prompt.active,
             override=catalog.prompts.overrides.get(name),
             effective=catalog.prompts.effective(name),

@@ -8,6 +8,7 @@ from abgate.decide.guardrails import Breach, breaches
 from abgate.errors import StoreError
 from abgate.margin import Margin
 from abgate.rollout.evidence import live_evidence
+from abgate.rollout.intent import Intent
 from abgate.rollout.promotion import promote_if_due
 from abgate.rollout.runtime import Runtime
 from abgate.store.database import Reader
@@ -42,9 +43,8 @@ async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
 async def _guard(runtime: Runtime) -> None:
     for name in runtime.catalog.tests:
         if await _breaches(runtime.database, runtime.snapshot, name):
-            async with runtime.rollout.change(
-                "guardrail"
-            ) as change:  # look again: the state may have moved on
+            # Look again under the lock: the state may have moved on.
+            async with runtime.rollout.change(Intent("guardrail")) as change:
                 for breach in await _breaches(change.transaction, change.snapshot, name):
                     change.pause(name, breach.variant, breach.reason)
 

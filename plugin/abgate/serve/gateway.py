@@ -13,6 +13,7 @@ from abgate.catalog.resolved import Catalog
 from abgate.config.routing import build_access
 from abgate.errors import InputError, StoreError
 from abgate.plugin import Plugin
+from abgate.rollout.intent import Intent
 from abgate.rollout.load import load_again
 from abgate.rollout.runtime import Runtime
 from abgate_hooks import Pipeline, Rejection
@@ -71,7 +72,7 @@ class Gateway:
         """What SIGHUP does."""
         try:
             if self.plugin:
-                await self.plugin.runtime.rollout.reload("signal")
+                await self.plugin.runtime.rollout.reload(Intent("signal"))
             else:
                 self._take(await asyncio.to_thread(load_again, self.catalog), None)
         except (InputError, StoreError) as error:
@@ -94,7 +95,9 @@ class Gateway:
 
     async def _metrics(self, request: web.Request) -> web.Response:
         presented, config = presented_key(request.headers), self.config
-        admin_token = self.plugin.admin.tokens.admin_token(config) if self.plugin else configured_token(config)
+        admin_token = (
+            self.plugin.admin.tokens.admin_token(config) if self.plugin else configured_token(config)
+        )
         tokens = admin_token, config.settings.gateway.metrics_token
         if self._proxy.access.trusts_without_key(request) or any(matches(presented, each) for each in tokens):
             return metrics_answer(self._exposed)

@@ -15,6 +15,7 @@ class VariantDefinition(Struct, frozen=True):
     prompt_version: str | None
     weight: float
     shadow: float
+    sends: dict[str, str] = {}  # a fingerprint of each part of what it sends; 0.1.0 stored none
 
 
 class Definition(Struct, frozen=True):
@@ -33,6 +34,12 @@ async def write_definitions(transaction: Transaction, definitions: Iterable[Defi
         [(each.revision, each.experiment, time(), as_json(each)) for each in definitions],
         "ON CONFLICT (revision) DO UPDATE SET definition = excluded.definition",
     )
+
+
+async def read_definition(reader: Reader, experiment: str, revision: str) -> Definition | None:
+    sql = "SELECT definition FROM ai_revisions WHERE experiment = $1 AND revision = $2"
+    text = await reader.fetch_value(sql, experiment, revision)
+    return None if text is None else msgspec.json.decode(text, type=Definition)
 
 
 async def read_definitions(reader: Reader, experiment: str) -> list[tuple[float, Definition]]:

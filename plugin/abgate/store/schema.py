@@ -32,14 +32,14 @@ async def open_database(
     """
     if not (create or is_postgres(store) or Path(store).is_file()):
         raise InputError(f"{store}: no such store; check the path, or start the gateway that creates it")
-    async with _connected(store, patient=patient) as database:
+    async with connected(store, patient=patient) as database:
         try:
             version = await _version(database, len(migrations))
             if not (version or create):
                 raise StoreError("this is not an abgate store, or no gateway has used it yet")
             await database.prepare()
             if version < len(migrations):
-                async with _connected(store, patient=True) as migrating:  # an index may take minutes
+                async with connected(store, patient=True) as migrating:  # an index may take minutes
                     await migrating.prepare()
                     await _migrate(migrating, migrations)
         except StoreError as error:
@@ -48,7 +48,7 @@ async def open_database(
 
 
 @asynccontextmanager
-async def _connected(store: str, *, patient: bool) -> AsyncIterator[Database]:
+async def connected(store: str, *, patient: bool) -> AsyncIterator[Database]:
     database = await _connect(store, patient=patient)
     try:
         yield database

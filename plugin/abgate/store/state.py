@@ -1,4 +1,4 @@
-"""Runtime state: overrides, promotions and pauses, with the events that changed them."""
+"""Runtime state: overrides, promotions, pauses and exposures, with the events that changed them."""
 
 from collections.abc import Sequence
 from time import time
@@ -20,12 +20,21 @@ EventKind = Literal[
     "pause",
     "resume",
     "pause_ended",
+    "drop",
+    "exposure_set",
+    "exposure_cleared",
+    "exposure_step",
+    "version_added",
+    "test_started",
+    "test_changed",
+    "test_ended",
     "reload",
+    "reload_refused",
 ]
 
 
 class Ruling(Struct, frozen=True):
-    """A promotion or a pause. It holds only while the config still gives the same `basis`."""
+    """A promotion, a pause or a drop. It holds only while the catalog still gives the same `basis`."""
 
     experiment: str
     variant: str
@@ -33,19 +42,30 @@ class Ruling(Struct, frozen=True):
     reason: str
     basis: str
     created_at: float = field(default_factory=time)
+    revision: str | None = None  # the test's, at that moment
+    rivals: list[str] | None = None  # of a promotion: what each other variant with a weight sent then
+
+
+class RampProgress(Struct, frozen=True):
+    share: float  # not the step's number, which an edit of the steps would give another meaning
+    since: float = field(default_factory=time)
 
 
 class State(Struct):
     overrides: dict[str, str] = {}
     promotions: list[Ruling] = []
     pauses: list[Ruling] = []
+    drops: list[Ruling] = []  # oldest first, of every revision
+    exposures: dict[str, float] = {}  # by test, the shares that were set by hand
+    ramps: dict[str, RampProgress] = {}  # by what the test sends, so that new text starts at the first step
     rolled_back: set[str] = set()  # the revisions that are never again promoted automatically
     resumed: dict[str, set[str]] = {}  # by revision, the variants that were resumed by hand
     reloads: int = 0  # when it rises, every process reads its config again
+    definitions: int = 0  # when it rises, every process reads the stored versions and tests again
 
 
 class Event(Struct, frozen=True):
-    """`actor` is admin, auto_promotion, guardrail, config or signal."""
+    """`actor` is a person's name, or the part of abgate that acted, such as guardrail or config."""
 
     kind: EventKind
     actor: str
@@ -54,12 +74,16 @@ class Event(Struct, frozen=True):
     variant: str | None = None
     prompt_name: str | None = None
     version: str | None = None
+    revision: str | None = None
+    change: str | None = None  # what changed, where the kind does not say it all
+    evidence: str | None = None  # how the test stood just before
     created_at: float = field(default_factory=time)
     id: int = 0
 
     def __str__(self) -> str:
         subject = "/".join(filter(None, (self.experiment, self.variant, self.prompt_name, self.version)))
-        return f"{self.kind}{f' of {subject}' if subject else ''} by {self.actor}: {self.reason}"
+        said = " ".join(filter(None, (self.reason, self.change)))
+        return f"{self.kind}{f' of {subject}' if subject else ''} by {self.actor}: {said}"
 
 
 async def read_generation(reader: Reader) -> int:
@@ -75,12 +99,13 @@ async def read_state(reader: Reader) -> tuple[int, State]:
     return generation, msgspec.json.decode(state, type=State)
 
 
-async def write_state(
-    transaction: Transaction, generation: int, state: State, events: Sequence[Event]
-) -> None:
+async def write_state(transaction: Transaction, generation: int, state: State) -> None:
     await transaction.execute(
         "UPDATE abgate_state SET generation = $1, state = $2", generation, as_json(state)
     )
+
+
+async def write_events(transaction: Transaction, events: Sequence[Event]) -> None:
     await transaction.insert(
         "ai_events", Event.__struct_fields__[:-1], [astuple(event)[:-1] for event in events]
     )

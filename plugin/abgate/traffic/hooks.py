@@ -36,9 +36,10 @@ class Hooks:
             reference, variables = _take_prompt_fields(exchange, catalog)
             test, prompt = catalog.test_of.get(exchange.model), catalog.prompt_of.get(exchange.model)
             if reference is not None:
-                if test or prompt:
+                if prompt or (test and not test.stored):
                     raise InputError(f"{exchange.model!r} has a prompt or a test already; leave out 'prompt'")
-                prompt = catalog.prompts.resolve(reference)
+                # A caller who names a prompt got it before a stored test began on the alias, and still does.
+                test, prompt = None, catalog.prompts.resolve(reference)
             if test:
                 self._assign(exchange, test, variables)
             elif prompt:
@@ -74,10 +75,9 @@ class Hooks:
 
     def _assign(self, exchange: Exchange, test: ResolvedTest, variables: Mapping[str, str] | None) -> None:
         key, keyed_by, is_keyed = unit_key(exchange, test.spec.assign_by)
-        drawn = test.split.pick(key)
-        variant, role = self.snapshot.serves(test, drawn, "assigned" if is_keyed else "unkeyed")
+        variant, role, drawn = self.snapshot.serves(test, key, is_keyed)
         unit = unit_hash(key, self._salt)
-        ticket = Ticket(self.snapshot, test, variant, role, drawn.name, unit, keyed_by, variables)
+        ticket = Ticket(self.snapshot, test, variant, role, drawn, unit, keyed_by, variables)
         exchange.state[Ticket] = ticket
         exchange.model, exchange.key = variant.spec.model, key
         exchange.headers.update(variant.headers)

@@ -6,9 +6,11 @@ from typing import Literal
 from abgate.admin.ab_tests import Experiment
 from abgate.admin.dashboard.answers import Redirect, View
 from abgate.admin.operation import Name, Operations
+from abgate.admin.roles import Person
 from abgate.decide.verdict import Verdict
 from abgate.errors import NotFoundError
 from abgate.rollout import actions, promotion, results
+from abgate.rollout.intent import Intent
 from abgate.rollout.runtime import Runtime
 
 pages = Operations()
@@ -32,12 +34,12 @@ async def confirm_change(runtime: Runtime, given: Step) -> View:
 
 
 @pages.add("POST", "change")
-async def change(runtime: Runtime, given: Step) -> Redirect:
+async def change(runtime: Runtime, person: Person, given: Step) -> Redirect:
     if given.action == "roll-back":
-        await actions.roll_back(runtime, given.experiment)
+        await actions.roll_back(runtime.rollout, given.experiment, Intent(person.name))
     else:
         act = {"promote": actions.promote, "pause": actions.pause, "resume": actions.resume}[given.action]
-        await act(runtime, given.experiment, given.variant)
+        await act(runtime.rollout, given.experiment, given.variant, Intent(person.name))
     return Redirect("test", {"name": given.experiment})
 
 

@@ -3,8 +3,10 @@
 from abgate.admin.dashboard.answers import Redirect, View
 from abgate.admin.operation import Name, Operations
 from abgate.admin.prompts import PromptName
+from abgate.admin.roles import Person
 from abgate.errors import NotFoundError, suggest
 from abgate.rollout import actions
+from abgate.rollout.intent import Intent
 from abgate.rollout.prompts import PromptView, prompt_views
 from abgate.rollout.runtime import Runtime
 from abgate.store.pages import Paging
@@ -51,8 +53,8 @@ async def confirm_override(runtime: Runtime, given: Override) -> View:
 
 
 @pages.add("POST", "override")
-async def override(runtime: Runtime, given: Override) -> Redirect:
-    await actions.set_override(runtime, given.prompt_name, given.version)
+async def override(runtime: Runtime, person: Person, given: Override) -> Redirect:
+    await actions.set_override(runtime.rollout, given.prompt_name, given.version, Intent(person.name))
     return Redirect("prompt", {"prompt_name": given.prompt_name})
 
 

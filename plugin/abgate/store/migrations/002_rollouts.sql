@@ -18,3 +18,21 @@ ALTER TABLE ai_units ADD COLUMN last_seen DOUBLE PRECISION;
 ALTER TABLE ai_units ADD COLUMN variant TEXT;
 ALTER TABLE ai_units ADD COLUMN segments TEXT;  -- JSON
 ALTER TABLE ai_units ADD COLUMN latest TEXT;  -- JSON: its part in the guardrails' window
+
+ALTER TABLE ai_events ADD COLUMN revision TEXT;
+ALTER TABLE ai_events ADD COLUMN change TEXT;
+ALTER TABLE ai_events ADD COLUMN evidence TEXT;
+
+-- The prompt versions that were added at run time. A row never changes or goes.
+CREATE TABLE ai_prompt_versions (
+    position BIGINT PRIMARY KEY,  -- counted from 0, without gaps
+    prompt_name TEXT NOT NULL,
+    version TEXT NOT NULL,
+    definition TEXT NOT NULL  -- JSON: its text, its author and their reason
+);
+
+-- The running tests that were started at run time.
+CREATE TABLE ai_stored_tests (
+    name TEXT PRIMARY KEY,
+    definition TEXT NOT NULL  -- JSON: its alias, its keys as in a config, its author and their reason
+);

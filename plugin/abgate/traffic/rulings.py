@@ -1,0 +1,51 @@
+"""What a promotion or a pause rests on, and whether a catalog still gives that."""
+
+from collections import Counter
+
+from abgate.catalog.identity import first_promotion_basis
+from abgate.catalog.resolved import Catalog, ResolvedTest, ResolvedVariant
+from abgate.fingerprint import fingerprint
+from abgate.store.state import Ruling
+
+
+def basis(variant: ResolvedVariant) -> str:
+    return fingerprint(variant.sends, None)
+
+
+def rivals(test: ResolvedTest, promoted: str) -> list[str]:
+    return [each.sends for each in test.variants if each.spec.weight and each.name != promoted]
+
+
+def why_promotion_ends(catalog: Catalog, promotion: Ruling) -> str | None:
+    """None while it holds. Weights may move, and losers may go or be renamed: none of that is news."""
+    variant = _variant_of(catalog, promotion)
+    if variant is None:
+        return _gone(catalog, promotion)
+    test = catalog.tests[promotion.experiment]
+    if promotion.rivals is None:
+        is_unchanged = promotion.basis == first_promotion_basis(variant.sends, test.spec.variants)
+        return None if is_unchanged else "the test's variants changed"
+    if promotion.basis != basis(variant):
+        return "what it sends changed"
+    new = Counter(rivals(test, variant.name)) - Counter(promotion.rivals)
+    newcomers = [each.name for each in test.variants if each.sends in new and each is not variant]
+    return f"something new has a weight ({newcomers[-1]})" if newcomers else None
+
+
+def why_pause_ends(catalog: Catalog, pause: Ruling) -> str | None:
+    """None while it holds."""
+    variant = _variant_of(catalog, pause)
+    if variant is None:
+        return _gone(catalog, pause)
+    if variant is catalog.tests[pause.experiment].control:
+        return "it is now the control"
+    return None if pause.basis == basis(variant) else "what it sends changed"
+
+
+def _variant_of(catalog: Catalog, ruling: Ruling) -> ResolvedVariant | None:
+    test = catalog.tests.get(ruling.experiment)
+    return next((each for each in test.variants if each.name == ruling.variant), None) if test else None
+
+
+def _gone(catalog: Catalog, ruling: Ruling) -> str:
+    return "the variant is gone" if ruling.experiment in catalog.tests else "the test is gone"
