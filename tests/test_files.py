@@ -3,7 +3,7 @@ import os
 import pytest
 
 from abgate.errors import InputError
-from abgate.files import open_text, read_text, write_atomically
+from abgate.files import TextFile, read_text, refuse_overwriting, write_atomically
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 
@@ -19,8 +19,40 @@ def test_a_tiny_file_reads_the_same_in_every_encoding(tmp_path, text, encoding):
 def test_the_only_accent_may_be_at_the_end_of_a_large_file(tmp_path, encoding):
     text = "plain words\n" * 100_000 + "café"
     (tmp_path / "f").write_bytes(text.encode(encoding))
-    with open_text(tmp_path / "f") as file:
+    with TextFile(tmp_path / "f").open() as file:
         assert file.read() == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Где мой заказ", "cp1251"),
+        ("Gdzie jest moje zamówienie? Dziękuję", "cp1250"),
+        ("Πού είναι η παραγγελία μου", "cp1253"),
+        ("Siparişim nerede, teşekkürler", "cp1254"),
+        ("איפה ההזמנה שלי", "cp1255"),
+        ("أين طلبي", "cp1256"),
+        ("我的订单在哪里", "gbk"),
+        ("내 주문은 어디에 있나요", "cp949"),
+        ("Où est ma commande ?", "cp1252"),
+    ],
+)
+@pytest.mark.parametrize("english_rows", [0, 19])
+def test_a_windows_code_page_is_read_and_named(tmp_path, caplog, text, encoding, english_rows):
+    content = "input,expected\n" + "Where is my order,yes\n" * english_rows + f"{text},yes\n"
+    (tmp_path / "f").write_bytes(content.encode(encoding))
+    assert read_text(tmp_path / "f") == content
+    assert "is not UTF-8, and is read as" in caplog.text
+
+
+def test_no_output_may_be_an_input_or_another_output_under_any_name(tmp_path):
+    (tmp_path / "in").touch()
+    (tmp_path / "link").symlink_to("in")
+    with pytest.raises(InputError, match="link is one of the inputs"):
+        refuse_overwriting([tmp_path / "link"], [None, tmp_path / "in"])
+    with pytest.raises(InputError, match="written twice"):
+        refuse_overwriting([tmp_path / "out", None, tmp_path / "sub" / ".." / "out"], [])
+    refuse_overwriting([tmp_path / "out", os.devnull, os.devnull], [tmp_path / "in"])
 
 
 def test_line_endings_become_line_feeds(tmp_path):

@@ -1,37 +1,58 @@
 """Reading the text files that people save, and writing files that appear whole or not at all."""
 
 import io
+import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import count
+from itertools import count, filterfalse
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from abgate.errors import InputError
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-_BLOCK = 1 << 16
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16")
+_CODE_PAGES = (  # those in which Windows saves text
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
+    *("cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
+)
+_SAMPLE = 1 << 16  # bytes from which an encoding is told
+
+log = logging.getLogger("abgate.files")
 
 StrPath = str | os.PathLike[str]
 
 
+class TextFile:
+    """A text file of any size, in Unicode or a Windows code page. It can be opened again and again."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with open_bytes(path) as file:
+            self._encoding = _encoding(path, file)
+
+    @contextmanager
+    def open(self, *, newline: str | None = None) -> Iterator[TextIO]:
+        with open_bytes(self.path) as file, io.TextIOWrapper(file, self._encoding, newline=newline) as text:
+            yield text
+
+
 def read_text(path: Path) -> str:
-    """The text of a file in UTF-8, UTF-16 or Windows-1252, with every line ending as a line feed."""
-    with _explained(path), _decoded(io.BytesIO(path.read_bytes()), newline=None) as text:
-        return text.read()
+    """The text of a small file or a pipe, with every line ending as a line feed."""
+    with _explained(path):
+        content = path.read_bytes()
+        return io.TextIOWrapper(io.BytesIO(content), _encoding(path, io.BytesIO(content))).read()
 
 
 @contextmanager
-def open_text(path: Path, *, newline: str | None = None) -> Iterator[TextIO]:
-    """The same text as a stream, for a file of any size. `newline` is as for `open`."""
+def open_bytes(path: Path) -> Iterator[BinaryIO]:
     with _explained(path):
         if path.is_fifo():
             raise InputError(f"{path}: a pipe cannot be read twice; save it to a file first")
-        with path.open("rb") as file, _decoded(file, newline=newline) as text:
-            yield text
+        with path.open("rb") as file:
+            yield file
 
 
 @contextmanager
@@ -92,20 +113,22 @@ def _create(path: Path, mode: str, *, shown: Path) -> TextIO:
         raise InputError(f"cannot write {shown}: {error.strerror}") from None
 
 
-def _decoded(file: BinaryIO, *, newline: str | None) -> TextIO:
-    # ASCII says nothing about the encoding, and the first other letter may be on the last line.
-    blocks = iter(lambda: file.read(_BLOCK) + file.readline(), b"")
-    sample = next((block for block in blocks if not block.isascii()), None)
-    file.seek(0)
-    return io.TextIOWrapper(file, _encoding(sample) if sample else "ascii", newline=newline)
-
-
-def _encoding(sample: bytes) -> str:
+def _encoding(path: Path, file: BinaryIO) -> str:
+    # A line of ASCII says nothing about the encoding, and many would drown out those that do.
+    sample = bytearray(file.readline() + file.readline())
+    for line in filterfalse(bytes.isascii, file):
+        sample += line
+        if len(sample) >= _SAMPLE:
+            break
+    if sample.isascii():
+        return "utf-8"
     import chardet
 
-    encoding = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))["encoding"]
-    if encoding is None:
+    found = chardet.detect(sample, include_encodings=_UNICODE + _CODE_PAGES, max_bytes=len(sample))
+    if (encoding := found["encoding"]) is None:
         raise UnicodeError
+    if not encoding.lower().startswith("utf"):
+        log.warning("%s is not UTF-8, and is read as %s. If that is wrong, save it as UTF-8.", path, encoding)
     return encoding
 
 
@@ -116,6 +139,4 @@ def _explained(path: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeError:
-        raise InputError(
-            f"{path}: not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8 (a workbook as CSV)"
-        ) from None
+        raise InputError(f"{path}: not text in any one encoding; save it as UTF-8") from None

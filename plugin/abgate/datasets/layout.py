@@ -1,4 +1,4 @@
-"""Finding the table in a CSV file: its separator, and its header under any title."""
+"""Finding the table in a sheet: its header under any title, and in a CSV file its separator."""
 
 import csv
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 _SEPARATORS = ",;\t|"
-_SAMPLE_ROWS = 40
+SAMPLE_ROWS = 40
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
@@ -39,25 +39,25 @@ def find_layout(lines: Sequence[str], wanted: Collection[str]) -> Layout | None:
 
     def likelihood(layout: Layout) -> tuple[int, bool, bool, int]:
         width, even = _filled(layout.header), _is_even([layout.header, *layout.sample])
-        return _hits(layout.header, keys), width > 1 and even, width > 1 or even, width
+        return count_wanted(layout.header, keys), width > 1 and even, width > 1 or even, width
 
     return max(layouts, key=likelihood, default=None)
 
 
 def _layout(lines: Sequence[str], separator: str, keys: set[str], *, padded: bool = False) -> Layout | None:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded)
-    found = list(islice(((reader.line_num, row) for row in reader if not is_blank(row)), _SAMPLE_ROWS))
+    found = list(islice(((reader.line_num, row) for row in reader if not is_blank(row)), SAMPLE_ROWS))
     if not found:
         return None
     rows = [row for _, row in found]
-    at = _header_position(rows, keys)
+    at = header_position(rows, keys)
     if not padded and _is_padded(rows[at : at + 1]) and _is_padded(rows[at + 1 :]):
         return _layout(lines, separator, keys, padded=True)
     return Layout(separator, padded, rows[at], found[at][0], rows[at + 1 :])
 
 
-def _header_position(rows: Sequence[Sequence[str]], keys: set[str]) -> int:
-    hits = [_hits(row, keys) for row in rows]
+def header_position(rows: Sequence[Sequence[str]], keys: set[str]) -> int:
+    hits = [count_wanted(row, keys) for row in rows]
     best = hits.index(max(hits))
     # One name alone may be a value, such as the label `question`, under a header that is as wide.
     is_value = hits[best] == 1 and any(1 < _filled(rows[best]) <= _filled(row) for row in rows[:best])
@@ -69,7 +69,8 @@ def _header_position(rows: Sequence[Sequence[str]], keys: set[str]) -> int:
     return first_wide if len(table) > 1 and _is_even(table) else 0
 
 
-def _hits(row: Sequence[str], keys: set[str]) -> int:
+def count_wanted(row: Sequence[str], keys: set[str]) -> int:
+    """How many of a row's cells are among these `column_key`s."""
     return len(keys.intersection(map(column_key, row)))
 
 

@@ -1,27 +1,35 @@
-"""A dataset's rows, from CSV, JSON Lines or YAML. Every cell is text; a list or a mapping is its JSON."""
+"""The rows of any file that a user brings or gets, in the format that its name asks for.
+
+Every cell that is read is text; a list or a mapping is its JSON.
+"""
 
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from abgate.config.document import read_texts
-from abgate.datasets.sheets import read_sheet, write_sheet
+from abgate.datasets.cells import as_cell as as_cell
+from abgate.datasets.records import Placed, json_lines, json_list, yaml_list
+from abgate.datasets.records import Row as Row
+from abgate.datasets.sheets import WORKBOOKS, read_sheet, sheet_text
+from abgate.datasets.spool import Spool
 from abgate.errors import InputError
-from abgate.files import open_text, write_atomically
-from abgate.pacing import paced
+from abgate.files import TextFile, write_atomically
 from abgate_hooks import rawjson
 
-Row = dict[str, str]
-Placed = tuple[str, Row]  # with its place in the file, for messages
+Record = Mapping[str, object]
 
-_JSON_LINES, _YAML = (".jsonl", ".ndjson"), (".yaml", ".yml", ".json")
+_JSON_LINES, _YAML = (".jsonl", ".ndjson"), (".yaml", ".yml")
 
 
 @dataclass(frozen=True)
 class Table:
-    """Each call of `rows` reads the file again, so that memory does not grow with it. YAML is read once."""
+    """Each call of `rows` reads the file again, so that memory does not grow with it.
+
+    Only YAML and workbooks are held in memory.
+    """
 
     columns: Sequence[str]
     rows: Callable[[], Iterator[Placed]]
@@ -30,16 +38,19 @@ class Table:
 def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
     """A column with the same `variable_name` as one of `wanted` is spelled as it is there."""
     suffix = path.suffix.lower()
-    if suffix in _JSON_LINES:
-        return _of_records(path, lambda: _json_lines(path), wanted)
+    if suffix in (*_JSON_LINES, ".json"):
+        return _of_records(
+            path, partial(json_list if suffix == ".json" else json_lines, TextFile(path)), wanted
+        )
     if suffix in _YAML:
-        records = _yaml_records(path)
+        records = yaml_list(path)
         return _of_records(path, lambda: records, wanted)
     sheet = read_sheet(path, wanted=wanted)
-    columns = _spelled(sheet.columns, wanted)
+    columns, unit = _spelled(sheet.columns, wanted), "row" if suffix in WORKBOOKS else "line"
 
     def rows() -> Iterator[Placed]:
-        return ((f"line {line}", dict(zip(columns, cells, strict=True))) for line, cells in sheet.numbered())
+        for number, cells in sheet.numbered():
+            yield f"{unit} {number}", dict(zip(columns, cells, strict=True))
 
     if len(set(columns)) < len(columns):
         twice = max(columns, key=columns.count)
@@ -53,28 +64,41 @@ def variable_name(column: str) -> str:
     return name if name[:1].isidentifier() else f"_{name}"
 
 
-def write_table(path: Path, records: Sequence[Mapping[str, object]]) -> None:
-    """Write what `read_table` reads, in the format that the file's name asks for."""
-    suffix = path.suffix.lower()
-    if suffix not in (*_JSON_LINES, *_YAML):
-        columns = list({name: None for record in records for name in record})
-        write_sheet(path, columns, ([as_cell(record.get(name)) for name in columns] for record in records))
-        return
+def write_table(path: Path, records: Iterable[Record], columns: Sequence[str] | None = None) -> None:
+    """Write what `read_table` reads, whole or not at all. A CSV file has `columns`, or else every key."""
+    pieces = table_text(path.name, records, columns)
     with write_atomically(path) as file:
-        if suffix in _JSON_LINES:
-            file.writelines(f"{rawjson.encode(record).decode()}\n" for record in records)
-        elif suffix == ".json":
-            json.dump(records, file, ensure_ascii=False, indent=2)
-        else:
-            import yaml
-
-            yaml.safe_dump(records, file, allow_unicode=True, sort_keys=False)
+        file.writelines(pieces)
 
 
-def as_cell(value: object) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json.dumps(value, ensure_ascii=False, default=str)
+def table_text(
+    file_name: str, records: Iterable[Record], columns: Sequence[str] | None = None
+) -> Iterator[str]:
+    """What `write_table` writes, piece by piece."""
+    suffix = Path(file_name).suffix.lower()
+    if suffix in WORKBOOKS:
+        raise InputError(
+            f"{file_name}: abgate writes no workbooks; name a .csv file, which spreadsheets open"
+        )
+    if suffix in _JSON_LINES:
+        return (f"{rawjson.encode(record).decode()}\n" for record in records)
+    if suffix == ".json":
+        return _json_text(records)
+    if suffix in _YAML:
+        import yaml
+
+        return (yaml.safe_dump([record], allow_unicode=True, sort_keys=False) for record in records)
+    if columns is None:
+        records = records if isinstance(records, Collection | Spool) else Spool(records)
+        columns = list({name: None for record in records for name in record})
+    return sheet_text(columns, ([as_cell(record.get(name)) for name in columns] for record in records))
+
+
+def _json_text(records: Iterable[Record]) -> Iterator[str]:
+    yield "["
+    for position, record in enumerate(records):
+        yield ("," if position else "") + json.dumps([record], ensure_ascii=False, indent=2)[1:-2]
+    yield "\n]\n"
 
 
 def _spelled(columns: Sequence[str], wanted: Collection[str]) -> list[str]:
@@ -83,7 +107,7 @@ def _spelled(columns: Sequence[str], wanted: Collection[str]) -> list[str]:
 
 
 def _of_records(path: Path, records: Callable[[], Iterable[Placed]], wanted: Collection[str]) -> Table:
-    keys = list({key: None for _, record in paced(records()) for key in record})
+    keys = list({key: None for _, record in records() for key in record})
     names = dict(zip(keys, _spelled(keys, wanted), strict=True))
     blank = dict.fromkeys(names.values(), "")
 
@@ -97,43 +121,3 @@ def _of_records(path: Path, records: Callable[[], Iterable[Placed]], wanted: Col
             yield place, blank | row
 
     return Table(list(blank), rows)
-
-
-def _json_lines(path: Path) -> Iterator[Placed]:
-    with open_text(path) as file:
-        for number, line in enumerate(file, 1):
-            if not line.strip():
-                continue
-            try:
-                fields = rawjson.fields(line.encode())
-            except ValueError as error:
-                cause = error.msg if isinstance(error, json.JSONDecodeError) else error
-                advice = "each line must be one JSON object"
-                if re.search(
-                    r"[:,\[]\s*-?(NaN|Infinity)\s*[,}\]]", line
-                ):  # as Python writes a missing number
-                    advice = "JSON has no NaN or Infinity, so write null"
-                raise InputError(f"{path}, line {number}: {cause}; {advice}") from None
-            # A number keeps its spelling, as in a CSV file: 1.10 is not 1.1.
-            yield (
-                f"line {number}",
-                {
-                    key: as_cell(rawjson.value(raw))
-                    if rawjson.opens_with(raw, b'"n[{')
-                    else bytes(raw).decode()
-                    for key, raw in fields.items()
-                },
-            )
-
-
-def _yaml_records(path: Path) -> list[Placed]:
-    items = read_texts(path) or []
-    if isinstance(items, dict) and len(items) == 1:  # under a heading, such as `cases:`
-        (items,) = items.values()
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items if item):
-        raise InputError(f"{path}: must be a list of cases, each a mapping such as `- input: Hello`")
-    return [
-        (f"case {number}", {key: as_cell(value) for key, value in item.items()})
-        for number, item in enumerate(paced(items), 1)
-        if item
-    ]

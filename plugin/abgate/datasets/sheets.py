@@ -1,4 +1,4 @@
-"""The one CSV reader and the one CSV writer, for datasets and results. Every cell is text."""
+"""Tables under a header, from CSV files and workbooks, and the one CSV writer. Every cell is text."""
 
 import csv
 import re
@@ -8,14 +8,26 @@ from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
+from typing import Protocol
 
-from abgate.datasets.layout import Layout, column_key, find_layout, is_blank
+from abgate.datasets.layout import (
+    SAMPLE_ROWS,
+    Layout,
+    column_key,
+    count_wanted,
+    find_layout,
+    header_position,
+    is_blank,
+)
 from abgate.errors import InputError
-from abgate.files import open_text, write_atomically
+from abgate.files import TextFile, write_atomically
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 _LONGEST_CELL = 1 << 27  # characters; the csv module stops at 131,072 unless told otherwise
 _HEAD = 1 << 18  # characters in which to look for the header
 _BATCH = 256  # rows written at once
+_EMPTY = "the file is empty; it needs a header and at least one row"
 
 # What a spreadsheet would run (OWASP, "CSV Injection"), unless it is a plain number. Leading
 # apostrophes match too, so that a cell which already has one comes back with it.
@@ -23,26 +35,46 @@ _FORMULA = re.compile(r"'*+(?![+-](?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?\Z)(?:
 _MAY_HOLD_FORMULA = re.compile(r"\0['\s=+\-@＝＋－＠]")  # in cells that each follow a NUL
 
 
-@dataclass(frozen=True, slots=True)
-class Sheet:
-    """A CSV file's table. Each pass reads the file again, so memory does not grow with it."""
+class Sheet(Protocol):
+    """A table that can be read any number of times. Each row has a cell for each column; none is empty."""
 
-    path: Path
+    columns: tuple[str, ...]
+
+    def numbered(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row with its number in a workbook, or that of the line on which it starts."""
+
+    def __iter__(self) -> Iterator[list[str]]:
+        return map(itemgetter(1), self.numbered())
+
+
+@dataclass
+class _WorkbookSheet(Sheet):
+    _rows: Iterable[tuple[int, list[str]]]
+    _header_number: int
+    _named: Sequence[int]  # the positions that have a heading
+    columns: tuple[str, ...]
+
+    def numbered(self) -> Iterator[tuple[int, list[str]]]:
+        for number, row in self._rows:
+            if number > self._header_number and not is_blank(cells := [row[at] for at in self._named]):
+                yield number, list(map(_restored, cells))
+
+
+@dataclass
+class _CsvSheet(Sheet):
+    """Each pass reads the file again, so memory does not grow with it."""
+
+    _file: TextFile
     columns: tuple[str, ...]
     _layout: Layout
     _newline: str | None
 
-    def __iter__(self) -> Iterator[list[str]]:
-        """Each row's cells, one for each of `columns`. Empty rows are left out."""
-        return map(itemgetter(1), self.numbered())
-
     def numbered(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row with the number of the line on which it starts."""
         layout, width = self._layout, len(self.columns)
         named = [at for at, name in enumerate(layout.header) if name.strip()]
         plain = width if named[-1] == width - 1 else None  # the width of a row that needs no trimming
         end = layout.line
-        with open_text(self.path, newline=self._newline) as file:
+        with self._file.open(newline=self._newline) as file:
             lines = islice(file, layout.line, None)
             reader = csv.reader(
                 lines, delimiter=layout.separator, skipinitialspace=layout.padded, strict=True
@@ -59,7 +91,7 @@ class Sheet:
                         row = [_restored(cell) for cell in row]
                     yield line, row
             except csv.Error as error:
-                raise InputError(f"{self.path}, line {end + 1}: {_explain(error)}") from None
+                raise InputError(f"{self._file.path}, line {end + 1}: {_explain(error)}") from None
 
     def _trimmed(self, row: list[str], named: Sequence[int], line: int) -> list[str]:
         """A row without the cells that have no heading, such as a spreadsheet's empty margins."""
@@ -76,25 +108,46 @@ class Sheet:
                 else "add the missing cells, or remove the line"
             )
             cells = "1 cell" if len(row) == 1 else f"{len(row)} cells"
-            raise InputError(f"{self.path}, line {line}: {cells}, but the header has {width}; {advice}")
+            raise InputError(f"{self._file.path}, line {line}: {cells}, but the header has {width}; {advice}")
         return [row[at] for at in named]
 
 
 def read_sheet(path: Path, *, wanted: Collection[str] = ()) -> Sheet:
-    """Find the table in a CSV file, however it was saved.
+    """Find the table in a CSV file or a workbook, however it was saved.
 
     `wanted` names the columns that the caller expects. They help to find the header under a title,
     and `Sheet.columns` spells them as the caller does. It is for the caller to refuse a missing one.
     """
+    return _read_workbook(path, wanted) if path.suffix.lower() in WORKBOOKS else _read_csv(path, wanted)
+
+
+def _read_workbook(path: Path, wanted: Collection[str]) -> Sheet:
+    """The first of the sheets that have the most of the wanted columns, so that notes may come before it."""
+    from abgate.datasets.workbooks import worksheets
+
+    keys, found = set(map(column_key, wanted)), []
+    for rows in worksheets(path):
+        if sample := list(islice(rows, SAMPLE_ROWS)):
+            number, header = sample[header_position([row for _, row in sample], keys)]
+            found.append((rows, number, header))
+    if not found:
+        raise InputError(f"{path}: {_EMPTY}")
+    rows, number, header = max(found, key=lambda sheet: count_wanted(sheet[2], keys))
+    named = [at for at, name in enumerate(header) if name.strip()]
+    return _WorkbookSheet(rows, number, named, _columns(header, wanted, f"{path}, row {number}"))
+
+
+def _read_csv(path: Path, wanted: Collection[str]) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    with open_text(path, newline="") as file:
+    text = TextFile(path)
+    with text.open(newline="") as file:
         lines = file.readlines(_HEAD)
     try:
         layout = find_layout(lines, wanted)
     except csv.Error as error:
         raise InputError(f"{path}: {_explain(error)}") from None
     if layout is None:
-        raise InputError(f"{path}: the file is empty; it needs a header and at least one row")
+        raise InputError(f"{path}: {_EMPTY}")
     where = f"{path}, line {layout.line}"
     if any("\0" in name for name in layout.header):
         raise InputError(f"{where}: not CSV text; save the file as CSV in UTF-8")
@@ -102,7 +155,7 @@ def read_sheet(path: Path, *, wanted: Collection[str] = ()) -> Sheet:
     newline = None if lines[layout.line - 1].endswith(("\r\n", "\r")) else ""
     if layout.line == len(lines) and any(name.endswith("\n") for name in layout.header):
         raise InputError(f"{path}: a quote in the header is never closed")
-    return Sheet(path, _columns(layout.header, wanted, where), layout, newline)
+    return _CsvSheet(text, _columns(layout.header, wanted, where), layout, newline)
 
 
 def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -3,7 +3,6 @@
 import csv
 import io
 
-import aiohttp
 import msgspec
 import pytest
 from msgspec.structs import replace
@@ -142,8 +141,7 @@ async def test_a_download_that_the_store_cuts_short_does_not_pass_for_whole(serv
     gateway = await serve(evals=EVALS)
     await finished_run(gateway)
     monkeypatch.setattr("abgate.store.results.read_results", away)
-    with pytest.raises(aiohttp.ClientError):
-        await read(gateway, "/results.csv", of="1-0")
+    assert "The store is away" in await read(gateway, "/results.csv", of="1-0", status=503)
 
 
 async def test_a_run_can_be_cancelled_and_is_not_compared_while_it_runs(serve, provider):
