@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from time import monotonic
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry
@@ -55,6 +56,7 @@ class Plugin:
         self.runtime = runtime
         self.metrics = Metrics(registry)
         self.admin = Admin(runtime, exposed)
+        self.stop_by: float | None = None  # the end of the grace period, once a shutdown has begun
         self._pipeline = pipeline
         self._hooks = Hooks(self.metrics)
         pipeline.pre_route(self._hooks.pre_route)
@@ -80,7 +82,8 @@ class Plugin:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._pipeline.drain(), _LAST_REQUESTS_SECONDS)
             self._hooks.record()
-            await sampler.close()
+            grace = runtime.config.settings.gateway.shutdown_grace
+            await sampler.close(grace if self.stop_by is None else max(self.stop_by - monotonic(), 0))
 
     async def _report_depth(self) -> None:
         while True:

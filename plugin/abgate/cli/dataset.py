@@ -9,6 +9,7 @@ from abgate.catalog.resolved import Catalog
 from abgate.cli import DONE, add_config_option, add_json_option
 from abgate.datasets.rows import write_table
 from abgate.errors import InputError
+from abgate.evals.captured import dataset_row
 from abgate.evals.result_sheet import keep_earlier
 from abgate.reports.numbers import count
 from abgate.rollout.load import load_for_reading
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     cases = asyncio.run(_read(load_for_reading(args.config), args.experiment, args.label))
     keep_earlier(args.output)  # it may hold answers that were filled in by hand
-    write_table(args.output, [_as_row(case) for case in cases])
+    write_table(args.output, [dataset_row(case) for case in cases])
     corrected = sum(case.expected is not None for case in cases)
     if args.json:
         print(json.dumps({"output": str(args.output), "cases": len(cases), "with_expected": corrected}))
@@ -48,17 +49,3 @@ async def _read(catalog: Catalog, experiment: str, label: str | None) -> list[Ca
             f"no captured request of {experiment!r} " + (f"has the label {label!r}" if label else "is stored")
         )
     return cases
-
-
-def _as_row(case: CapturedCase) -> dict[str, object]:
-    """The request's prompt variables become columns, from which an eval fills its prompt."""
-    is_lone_question = [turn["role"] for turn in case.input] == ["user"]
-    row = {
-        "id": case.request_id,
-        "input": case.input[0]["content"] if is_lone_question else case.input,
-        "expected": case.expected or "",
-        "live_answer": case.output,
-        "live_variant": case.variant,
-        "comment": case.comment or "",
-    }
-    return {**row, **{name: value for name, value in case.variables.items() if name not in row}}

@@ -1,6 +1,7 @@
 """How a score and people judged the same answers."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -11,6 +12,19 @@ _CELLS = {
     (False, True): "false_failures",
     (False, False): "true_failures",
 }
+
+
+class RatedScore(NamedTuple):
+    """An online score of an answer that has a thumb. Each flag is 1 or 0."""
+
+    id: int
+    unit: str
+    variant: str
+    score: str
+    score_revision: str
+    passed: int
+    thumb: float
+    counted_thumb: float | None
 
 
 class ConfusionMatrix(Struct, array_like=True):

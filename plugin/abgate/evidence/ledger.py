@@ -6,6 +6,7 @@ from math import log
 from operator import attrgetter
 from typing import NamedTuple
 
+from abgate.evidence.agreement import ConfusionMatrix, RatedScore
 from abgate.evidence.metrics import (
     COST,
     DRAWN,
@@ -23,7 +24,7 @@ from abgate.evidence.moments import Moments
 from abgate.evidence.ratings import Rating, RatingKey, rating_total
 from abgate.evidence.recent import REQUEST_MEASURES, Reading, Recent, request_values
 from abgate.evidence.records import Assignment, OnlineScore, grouped
-from abgate.evidence.tally import Counts, Tally
+from abgate.evidence.tally import Counts, JudgeSpend, Tally
 from abgate.evidence.units import Unit
 
 MOST_LABELS = 64  # of a variant: callers choose the labels, and a tally must stay small
@@ -110,6 +111,11 @@ class Ledger:
     def count_scores(self, scores: Iterable[OnlineScore]) -> None:
         """A shadow's score counts as its difference from the control's on the same request."""
         for score in scores:
+            if score.judge_calls:
+                spend = self.tally(score.variant).judges.setdefault(score.score, JudgeSpend())
+                spend.calls += score.judge_calls
+                spend.priced_calls += 0 if score.judge_cost is None else score.judge_calls
+                spend.cost += score.judge_cost or 0
             if score.role not in ("assigned", "shadow", "promoted"):
                 continue
             paired = score.role == "shadow"
@@ -122,6 +128,15 @@ class Ledger:
                 errors[measure] = errors.get(measure, 0) + 1
             else:
                 self._report(self._unit(score.unit), score.variant, measure, score.passed - baseline)
+
+    def count_agreement(self, answers: Iterable[RatedScore]) -> None:
+        """A thumb that was changed takes the place of the one before."""
+        for answer in answers:
+            measure = score_measure(answer.score, answer.score_revision)
+            matrix = self.tally(answer.variant).agreement.setdefault(measure, ConfusionMatrix())
+            if answer.counted_thumb is not None:
+                matrix.add(passed=bool(answer.passed), approved=bool(answer.counted_thumb), count=-1)
+            matrix.add(passed=bool(answer.passed), approved=bool(answer.thumb))
 
     def set_outcome(self, unit_id: str, metric: Metric, outcomes: Iterable[tuple[float, float]]) -> bool:
         """Give a unit the value that follows from all of its outcomes, as pairs of time and value.

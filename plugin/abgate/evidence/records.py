@@ -58,6 +58,9 @@ class OnlineScore(NamedTuple):
     passed: bool | None
     control_passed: bool | None
     value: float | None
+    error: str | None = None  # why there is no score, without any of the caller's text
+    judge_calls: int = 0
+    judge_cost: float | None = None
 
 
 class Capture(NamedTuple):
@@ -71,6 +74,9 @@ class Capture(NamedTuple):
     variables: str
     output: str
     reasons: str
+    tools: str = "[]"
+    tool_calls: str = "[]"
+    ending: str | None = None
 
 
 Record = Assignment | OnlineScore | Capture

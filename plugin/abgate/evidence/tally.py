@@ -6,6 +6,7 @@ from math import exp, floor, log
 
 from msgspec import Struct
 
+from abgate.evidence.agreement import ConfusionMatrix
 from abgate.evidence.moments import Moments
 from abgate.evidence.records import Assignment, K
 
@@ -74,12 +75,22 @@ class Counts(Struct, omit_defaults=True):
         return total
 
 
+class JudgeSpend(Struct):
+    """What one score's judge was paid. Only the `priced_calls` are in `cost`."""
+
+    calls: int = 0
+    priced_calls: int = 0
+    cost: float = 0.0
+
+
 class Tally(Struct):
     """One variant of one revision. In `measures` each unit counts once, however many requests it made."""
 
     counts: dict[str, Counts] = {}  # by role
     measures: dict[str, Moments] = {}
     score_errors: dict[str, int] = {}  # by measure
+    judges: dict[str, JudgeSpend] = {}  # by the score's name, whatever its revision
+    agreement: dict[str, ConfusionMatrix] = {}  # of each score with the thumbs, by measure
     busiest_unit: int = 0  # the most assigned requests that one unit has made
 
     def served(self) -> Counts:

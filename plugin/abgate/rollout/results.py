@@ -13,6 +13,7 @@ from abgate.evidence.metrics import DRAWN, UNANSWERED, UNIT_COST, Direction, Sou
 from abgate.evidence.moments import Moments
 from abgate.evidence.tally import Counts, Histogram, Tally, percentile
 from abgate.rollout.evidence import LiveEvidence, evidence_of
+from abgate.rollout.score_results import ScoreSummary, agreement_warnings, judge_cost, summarize_scores
 from abgate.store.database import Reader
 from abgate.store.ledger import read_checkpoints
 from abgate.store.revisions import VariantDefinition, read_definitions
@@ -106,6 +107,8 @@ class LiveResults(Struct, frozen=True):
     unkeyed: int
     variants: list[VariantResults]
     metrics: dict[str, MetricResults]
+    scores: dict[str, ScoreSummary]
+    judge_cost: float | None
 
 
 class Revision(Struct, frozen=True):
@@ -176,6 +179,8 @@ def results_from(evidence: LiveEvidence, snapshot: Snapshot) -> LiveResults:
     deciding = zip(definition.variants, metrics[definition.metric].variants, strict=True)
     variants = [_variant(evidence, variant, standing) for variant, standing in deciding]
     warnings = list(traffic_warnings(evidence.ledger.tallies, evidence.test.unit_name))
+    scores = summarize_scores(evidence)
+    warnings += agreement_warnings(evidence, scores)
     return LiveResults(
         name=name,
         revision=definition.revision,
@@ -196,6 +201,8 @@ def results_from(evidence: LiveEvidence, snapshot: Snapshot) -> LiveResults:
         unkeyed=sum(variant.roles.get("unkeyed", 0) for variant in variants),
         variants=variants,
         metrics=metrics,
+        scores=scores,
+        judge_cost=judge_cost(evidence),
     )
 
 

@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from time import monotonic
 
 from aiohttp import web
 
@@ -50,7 +51,10 @@ async def _serve(
         await site.stop()
         await asyncio.sleep(0)  # so that a request which has just arrived reaches its handler
         assert runner.server
-        deadline = loop.time() + gateway.config.settings.gateway.shutdown_grace
+        grace = gateway.config.settings.gateway.shutdown_grace
+        deadline = loop.time() + grace
+        if gateway.plugin:
+            gateway.plugin.stop_by = monotonic() + grace
         await asyncio.gather(*(_let_finish(gateway, each, deadline) for each in runner.server.connections))
     finally:
         await runner.cleanup()

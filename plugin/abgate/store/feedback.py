@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Collection, Mapping
 from functools import partial
+from operator import attrgetter
 from time import time
 from typing import Annotated, NamedTuple
 
@@ -11,10 +12,16 @@ from msgspec.structs import astuple
 
 from abgate.evidence.ledger import Ledger
 from abgate.evidence.ratings import Rating, RatingKey, as_rating
+from abgate.store.agreement import pair_with_thumbs
 from abgate.store.database import Database, Reader, Row, Transaction
 from abgate.store.ledger import count_safely
+from abgate.store.requests import request_answered_by
 
 _AT_ONCE = 512
+_BY_REQUEST_ID = """a.request_id = f.request_id AND a.id >= coalesce((
+    SELECT id FROM ai_experiment_assignments WHERE request_id = f.request_id
+    ORDER BY id DESC LIMIT 1 OFFSET 50), 0)"""
+_BY_RESPONSE_ID = f"a.id = {request_answered_by('f.request_id')}"
 
 Label = Annotated[str, Meta(min_length=1, max_length=256, pattern=r"\S")]
 Text = Annotated[str, Meta(max_length=100_000)]
@@ -93,23 +100,22 @@ async def join_new(transaction: Transaction, metrics: Collection[str], test_of: 
     """Join some new feedback to its requests, and count its ratings. True if there may be more.
 
     An id may have been used many times. Feedback is about its latest use in each test, or in the
-    test of the alias that it names as its `model`.
+    test of the alias that it names as its `model`. The id in an answer's body will do too.
     """
     new = await transaction.fetch(
         f"SELECT id FROM ai_feedback WHERE stage = 'new' ORDER BY id LIMIT {_AT_ONCE}"
     )
     ids = [row[0] for row in new]
-    rows = await transaction.fetch_among(
-        """SELECT f.id, f.request_id, f.label, f.value, a.experiment, a.variant, a.revision, a.role, a.unit,
-                  f.model
-           FROM ai_feedback f JOIN ai_experiment_assignments a ON a.request_id = f.request_id
-           AND a.id >= coalesce((SELECT id FROM ai_experiment_assignments WHERE request_id = f.request_id
-                                 ORDER BY id DESC LIMIT 1 OFFSET 50), 0)
-           WHERE f.id IN ({among}) AND a.role <> 'shadow' ORDER BY f.id, a.id""",
-        ids,
-    )
-    about = (row[:-1] for row in rows if test_of.get(row[-1], row[4]) == row[4])
-    joined = list({(row[0], row[4]): _Joined(*row) for row in about}.values())
+    by_request_id = await _join(transaction, ids, _BY_REQUEST_ID, test_of)
+    others = set(ids) - {each.feedback_id for each in by_request_id}
+    by_response_id = await _join(transaction, list(others), _BY_RESPONSE_ID, test_of)
+    if by_response_id:  # so that whatever looks for a request's feedback finds it
+        await transaction.fetch_among(
+            f"""UPDATE ai_feedback SET request_id = (SELECT request_id FROM ai_experiment_assignments
+                WHERE id = {request_answered_by("ai_feedback.request_id")}) WHERE id IN ({{among}})""",
+            [each.feedback_id for each in by_response_id],
+        )
+    joined = sorted(by_request_id + by_response_id, key=attrgetter("feedback_id"))
     await transaction.insert_clean(
         "ai_feedback_variants",
         ("experiment", "feedback_id", "variant", "revision"),
@@ -129,6 +135,24 @@ async def join_new(transaction: Transaction, metrics: Collection[str], test_of: 
     return len(ids) == _AT_ONCE
 
 
+async def _join(
+    transaction: Transaction, ids: list[int], condition: str, test_of: Mapping[str, str]
+) -> list[_Joined]:
+    rows = await transaction.fetch_among(
+        f"""SELECT f.id, a.request_id, f.label, f.value, a.experiment, a.variant, a.revision, a.role, a.unit,
+                   f.model
+            FROM ai_feedback f JOIN ai_experiment_assignments a ON {condition}
+            WHERE f.id IN ({{among}}) AND a.role <> 'shadow' ORDER BY f.id, a.id""",
+        ids,
+    )
+    latest = {}
+    for *fields, alias in rows:
+        use = _Joined(*fields)
+        if test_of.get(alias, use.experiment) == use.experiment:
+            latest[use.feedback_id, use.experiment] = use
+    return list(latest.values())
+
+
 async def _count_ratings(
     transaction: Transaction, revision: str, ratings: list[Rating], metrics: Collection[str]
 ) -> None:
@@ -142,3 +166,4 @@ async def _count_ratings(
     values = {RatingKey(request_id, unit, measure): value for request_id, unit, measure, value in earlier}
     count = partial(Ledger.count_ratings, earlier=values, needed=metrics)
     await count_safely(transaction, revision, ratings, count, (each.unit for each in ratings))
+    await pair_with_thumbs(transaction, revision, (each.request_id for each in ratings))

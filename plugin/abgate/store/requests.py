@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from abgate.evidence.ratings import THUMB_VALUES
 from abgate.evidence.records import KeyedBy, Role
-from abgate.store.database import Reader
+from abgate.store.database import Reader, Row
 from abgate.store.pages import Page, Paging, read_page, select
-from abgate_hooks import Outcome, rawjson
+from abgate_hooks import Outcome, ToolCall, rawjson
+from abgate_hooks.output import Ending
 
 _MOST = 1000  # of each kind of record for one id, which a caller may have used any number of times
 
@@ -63,15 +64,20 @@ class StoredScore(Struct, frozen=True):
     score: str
     passed: int | None
     value: float | None
+    error: str | None
+    judge_cost: float | None
 
 
 class StoredCapture(Struct, frozen=True):
     experiment: str
     variant: str
     role: Role
-    input: list[dict[str, str]]
+    input: list[dict[str, Any]]
     output: str
     reasons: dict[str, str]
+    tools: list[dict[str, Any]]
+    tool_calls: list[ToolCall]
+    ending: Ending | None
 
 
 class RequestRecord(Struct, frozen=True):
@@ -83,18 +89,49 @@ class RequestRecord(Struct, frozen=True):
 
 class CapturedCase(Struct, frozen=True):
     request_id: str
-    variant: str
-    input: list[dict[str, str]]
+    capture: StoredCapture
     variables: dict[str, str]
-    output: str
     expected: str | None
     comment: str | None
 
 
+_CAPTURE_COLUMNS = ", ".join(StoredCapture.__struct_fields__)
+
+
+def request_answered_by(response_id: str) -> str:
+    """SQL for the id of the row whose answer had this id in its body. It is null if several had."""
+    return f"""(SELECT CASE WHEN count(*) = 1 THEN min(id) END FROM (
+        SELECT id FROM ai_experiment_assignments AS answered
+        WHERE answered.response_id = {response_id} AND answered.role <> 'shadow' LIMIT 2) AS sharing)"""
+
+
+def read_capture(row: Row) -> StoredCapture:
+    """From the columns that its fields name."""
+    experiment, variant, role, messages, output, reasons, tools, tool_calls, ending = row
+    return StoredCapture(
+        experiment=experiment,
+        variant=variant,
+        role=role,
+        input=_decoded(messages),
+        output=output,
+        reasons=_decoded(reasons),
+        tools=_decoded(tools),
+        tool_calls=[ToolCall(**call) for call in _decoded(tool_calls)],
+        ending=ending,
+    )
+
+
 async def read_request(reader: Reader, request_id: str) -> RequestRecord:
+    """By its own id, or else by the id in its answer's body."""
+    request_id = await reader.fetch_value(
+        f"""SELECT coalesce(
+            (SELECT request_id FROM ai_experiment_assignments WHERE request_id = $1 LIMIT 1),
+            (SELECT request_id FROM ai_experiment_assignments WHERE id = {request_answered_by("$1")}), $1)""",
+        request_id,
+    )
     latest = f"WHERE request_id = $1 ORDER BY id DESC LIMIT {_MOST}"
     captures = await reader.fetch(
-        f"""SELECT experiment, variant, role, input, output, reasons
+        f"""SELECT {_CAPTURE_COLUMNS}
             FROM (SELECT * FROM ai_captures WHERE expires_at > $2) AS unexpired {latest}""",
         request_id,
         time(),
@@ -103,10 +140,7 @@ async def read_request(reader: Reader, request_id: str) -> RequestRecord:
         (await select(reader, StoredAssignment, f"ai_experiment_assignments {latest}", request_id))[::-1],
         (await select(reader, StoredFeedback, f"ai_feedback {latest}", request_id))[::-1],
         (await select(reader, StoredScore, f"ai_online_scores {latest}", request_id))[::-1],
-        [
-            StoredCapture(experiment, variant, role, _decoded(messages), output, _decoded(reasons))
-            for experiment, variant, role, messages, output, reasons in reversed(captures)
-        ],
+        [read_capture(row) for row in reversed(captures)],
     )
 
 
@@ -122,7 +156,7 @@ async def captured_cases(reader: Reader, experiment: str, label: str | None) -> 
     """Each captured request once. With `label`, only those that have it; of two thumbs the later counts."""
     after = 0
     while captures := await reader.fetch(
-        """SELECT id, request_id, variant, input, variables, output FROM ai_captures c
+        f"""SELECT id, request_id, variables, {_CAPTURE_COLUMNS} FROM ai_captures c
            WHERE experiment = $1 AND role <> 'shadow' AND expires_at > $2 AND id > $3 AND NOT EXISTS (
                SELECT 1 FROM ai_captures later WHERE later.request_id = c.request_id AND later.id > c.id
                AND later.experiment = c.experiment AND later.role <> 'shadow')
@@ -143,11 +177,14 @@ async def captured_cases(reader: Reader, experiment: str, label: str | None) -> 
             labels[request_id] = (so_far - THUMB_VALUES.keys() if given in THUMB_VALUES else so_far) | {given}
         corrections = {row[0]: row[2] for row in feedback if row[2]}
         comments = {row[0]: row[3] for row in feedback if row[3]}
-        for _, request_id, variant, messages, variables, output in captures:
+        for _, request_id, variables, *capture in captures:
             if label is None or label in labels.get(request_id, ()):
-                said = corrections.get(request_id), comments.get(request_id)
                 yield CapturedCase(
-                    request_id, variant, _decoded(messages), _decoded(variables), output, *said
+                    request_id=request_id,
+                    capture=read_capture(capture),
+                    variables=_decoded(variables),
+                    expected=corrections.get(request_id),
+                    comment=comments.get(request_id),
                 )
 
 

@@ -6,8 +6,10 @@ from operator import attrgetter
 
 from abgate.evidence.ledger import Ledger
 from abgate.evidence.records import Assignment, Capture, OnlineScore, Record, grouped
+from abgate.store.agreement import pair_with_thumbs
 from abgate.store.database import Transaction
 from abgate.store.ledger import count_safely
+from abgate.store.requests import request_answered_by
 
 
 async def write_records(
@@ -42,8 +44,10 @@ async def _insert_assignments(transaction: Transaction, rows: list[Assignment]) 
     await transaction.insert_clean("ai_experiment_assignments", Assignment._fields, rows)
     if any_waiting:
         await transaction.execute(
-            """UPDATE ai_feedback SET stage = 'new' WHERE stage = 'waiting'
-               AND request_id IN (SELECT request_id FROM ai_experiment_assignments WHERE id > $1)""",
+            f"""UPDATE ai_feedback SET stage = 'new' WHERE stage = 'waiting' AND request_id IN (
+                    SELECT request_id FROM ai_experiment_assignments WHERE id > $1 UNION ALL
+                    SELECT response_id FROM ai_experiment_assignments a
+                    WHERE id > $1 AND id = {request_answered_by("a.response_id")})""",
             newest or 0,
         )
 
@@ -52,3 +56,4 @@ async def _write_scores(transaction: Transaction, scores: list[OnlineScore]) -> 
     await transaction.insert("ai_online_scores", OnlineScore._fields, scores)
     for revision, rows in grouped(scores, attrgetter("revision")).items():
         await count_safely(transaction, revision, rows, Ledger.count_scores, (row.unit for row in rows))
+        await pair_with_thumbs(transaction, revision, (row.request_id for row in rows))

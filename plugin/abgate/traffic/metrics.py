@@ -5,12 +5,13 @@ from operator import attrgetter
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from abgate.evidence.records import Assignment, grouped
+from abgate.evidence.records import Assignment, OnlineScore, grouped
 from abgate.store.state import Event
 from abgate.traffic.snapshot import Snapshot
 
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
 _VARIANT = ("experiment", "variant")
+_SCORE = ("experiment", "score")
 _SERIES = attrgetter("experiment", "variant", "role", "outcome")
 _OUTCOMES = ("ok", "error", "aborted")
 _COUNTED_EVENTS = ("promotion", "rollback", "pause")
@@ -39,6 +40,8 @@ class Metrics:
         self.cost = counter("abgate_cost_usd_total", "The cost of the answers that have a price.", *_VARIANT)
         self.shadows = counter("abgate_shadow_requests_total", "Shadow calls.", *_VARIANT, "outcome")
         self.shadow_cost = counter("abgate_shadow_cost_usd_total", "The cost of shadow calls.", *_VARIANT)
+        self.judge_calls = counter("abgate_judge_calls_total", "Calls for online scores.", *_SCORE)
+        self.judge_cost = counter("abgate_judge_cost_usd_total", "The cost of those calls.", *_SCORE)
         self.skipped = counter(
             "abgate_samples_skipped_total",
             "Sampled requests that got no score, shadow or capture.",
@@ -91,6 +94,11 @@ class Metrics:
                     meter.latency.observe(row.latency_ms / 1000)
                 if row.first_token_ms:
                     meter.first_token.observe(row.first_token_ms / 1000)
+
+    def judged(self, score: OnlineScore) -> None:
+        if score.judge_calls:
+            self.judge_calls.labels(score.experiment, score.score).inc(score.judge_calls)
+            self.judge_cost.labels(score.experiment, score.score).inc(score.judge_cost or 0)
 
     def decided(self, event: Event) -> None:
         if event.kind in _COUNTED_EVENTS:

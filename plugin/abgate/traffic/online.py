@@ -1,38 +1,218 @@
-"""Scoring one live answer."""
+"""The work that one sampled request gets after its answer: online scores, shadows and a capture."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from time import monotonic, time
+from typing import Any, NamedTuple, TypeVar
 
-from abgate.models.calls import Ask
+from msgspec.structs import asdict
+
+from abgate.catalog.resolved import ResolvedVariant
+from abgate.errors import InputError
+from abgate.evidence.metrics import DAY
+from abgate.evidence.records import Capture, OnlineScore
+from abgate.models.calls import ModelError
+from abgate.models.client import ModelClient
+from abgate.pacing import off_loop
+from abgate.scoring.judging import JudgeMeter
 from abgate.scoring.protocol import Case, Score, ScoreError
+from abgate.store.writer import Writer
+from abgate.traffic.metrics import Metrics
 from abgate.traffic.ticket import Ticket
+from abgate_hooks import Document, Exchange, Output, Usage, rawjson
 
-Scores = Mapping[str, Score | None]  # None where the scorer erred
+T = TypeVar("T")
+
+_MOST_INLINE_BYTES = 32 << 10  # a larger request and answer are parsed away from the event loop
+_VERSION_HEADERS = ("anthropic-version", "anthropic-beta")
 
 log = logging.getLogger("abgate.sampling")
 
 
-class Conversation(NamedTuple):
-    """What the caller sent, as text."""
+@dataclass(slots=True)
+class Sample:
+    """What one request was drawn for. `document` is the request before any variant changed it."""
 
-    messages: list[dict[str, str]]
-    variables: Mapping[str, str]
-
-    def as_case(self) -> Case:
-        question = next((turn["content"] for turn in reversed(self.messages) if turn["role"] == "user"), "")
-        return Case(input=question, row={**self.variables, "input": question})
+    document: Document
+    scores: list[str]
+    shadows: list[ResolvedVariant]
+    captured: bool
 
 
-async def score_answer(
-    ticket: Ticket, names: Iterable[str], asked: Conversation, text: str, ask: Ask
-) -> Scores:
-    planned = ticket.snapshot.catalog.online_scores[ticket.test.name]
-    scores: dict[str, Score | None] = {}
-    for name in names:
+class _Scored(NamedTuple):
+    """A score, or else why there is none."""
+
+    score: Score | None
+    error: str | None = None
+
+
+class FollowUp:
+    def __init__(
+        self,
+        exchange: Exchange,
+        ticket: Ticket,
+        sample: Sample,
+        *,
+        writer: Writer,
+        metrics: Metrics,
+        models: ModelClient,
+    ) -> None:
+        self.ticket, self.sample = ticket, sample
+        self.size = sum(map(len, sample.document.fields.values())) + exchange.answer.kept_bytes
+        self.has_recorded = False
+        self._exchange, self._writer, self._metrics, self._models = exchange, writer, metrics, models
+        self._rules = ticket.snapshot.catalog.online_scores[ticket.test.name]
+        self._parsed: tuple[Case, Output | None] | None = None
+        self._scores: dict[str, _Scored] = {}  # of the answer that the caller got
+        self._capture_is_due = sample.captured
+
+    async def score(self) -> None:
+        """Score the answer, and then have each shadow answer and be scored beside it."""
+        case, output = await self._read()
+        if output is None:
+            return
+        readable = [name for name, rule in self._rules.items() if rule.bound.can_read(output)]
+        for name in self.sample.scores:
+            if name in readable:
+                meter = JudgeMeter(self._models.ask)
+                self._scores[name] = await self._score(name, case, output, meter)
+                self._record(self.ticket, name, self._scores[name], meter)
+        if self.sample.shadows and readable and not await self._parse(self._has_side_effects):
+            await self.capture()
+            for variant in self.sample.shadows:
+                await self._shadow(
+                    replace(self.ticket, variant=variant, role="shadow"), case, output, readable
+                )
+
+    async def capture(self) -> None:
+        """Write the request's capture, once, with the reasons of the scores that it has by now."""
+        if self._capture_is_due:
+            case, output = await self._read()
+            capture = output and await self._as_capture(self.ticket, case, output, self._scores)
+            if capture and self._capture_is_due:  # a shutdown may have asked for it meanwhile
+                self._capture_is_due = False
+                self._write_capture(capture)
+
+    async def _read(self) -> tuple[Case, Output | None]:
+        if self._parsed is None:
+            self._parsed = await self._parse(lambda: (self._case(), self._exchange.answer.output))
+        return self._parsed
+
+    async def _parse(self, read: Callable[[], T]) -> T:
+        return read() if self.size <= _MOST_INLINE_BYTES else await off_loop(read)
+
+    def _has_side_effects(self) -> bool:
+        document = self.sample.document
+        return document.dialect.has_side_effects(document.fields)
+
+    def _case(self) -> Case:
+        document = self.sample.document
+        messages = list(document.dialect.transcript(document.fields))
+        question = next((turn["content"] or "" for turn in reversed(messages) if turn["role"] == "user"), "")
+        return Case(
+            input=question, row={**(self.ticket.variables or {}), "input": question}, messages=messages
+        )
+
+    async def _score(self, name: str, case: Case, output: Output, meter: JudgeMeter) -> _Scored:
         try:
-            scores[name] = await planned[name].bound.score(asked.as_case(), text, ask)
+            return _Scored(await self._rules[name].bound.score(case, output, meter.ask))
         except ScoreError as error:  # only at this level, since the message may quote a live answer
-            log.debug("The online score %r of %r erred: %s", name, ticket.test.name, error)
-            scores[name] = None
-    return scores
+            log.debug("The online score %r of %r erred: %s", name, self.ticket.test.name, error)
+            return _Scored(None, error.summary)
+
+    async def _shadow(self, shadow: Ticket, case: Case, control_output: Output, names: list[str]) -> None:
+        """Where the control's answer is judged only for the pair, that cost is the shadow's too."""
+        if (output := await self._answer_as(shadow)) is None:
+            return
+        scores = {}
+        for name in names:
+            if self._rules[name].bound.can_read(output):
+                meter = JudgeMeter(self._models.ask)
+                if name not in self._scores:
+                    self._scores[name] = await self._score(name, case, control_output, meter)
+                scores[name] = await self._score(name, case, output, meter)
+                self._record(shadow, name, scores[name], meter, control=self._scores[name].score)
+        if self.sample.captured:
+            self._write_capture(await self._as_capture(shadow, case, output, scores))
+
+    async def _answer_as(self, shadow: Ticket) -> Output | None:
+        exchange, document = self._exchange, self.sample.document.copy()
+        given = exchange.request.headers
+        headers = {name: given[name] for name in _VERSION_HEADERS if name in given}
+        started, output, model, usage = monotonic(), None, None, Usage()
+        status: int | None = 200
+        try:
+            shadow.dress(document, exchange)
+            for name, value in document.dialect.side_call.items():
+                document.set(name, value)
+            reply = await self._models.send(shadow.variant.spec.model, document, headers)
+            output, model, usage = reply.output, reply.provider_model, reply.output.usage
+        except (ModelError, InputError) as error:
+            status = error.status if isinstance(error, ModelError) else 400
+        outcome = "error" if output is None else "ok"
+        row = shadow.row(exchange, model, outcome, status, monotonic() - started, None, usage)
+        self._writer.put(row)
+        self._metrics.observe([row])
+        self.has_recorded = True
+        return output
+
+    def _record(
+        self, ticket: Ticket, name: str, scored: _Scored, meter: JudgeMeter, control: Score | None = None
+    ) -> None:
+        score = scored.score
+        record = OnlineScore(
+            created_at=time(),
+            request_id=self._exchange.request_id,
+            experiment=ticket.test.name,
+            variant=ticket.variant.name,
+            revision=ticket.test.revision,
+            role=ticket.role,
+            unit=ticket.unit,
+            score=name,
+            score_revision=self._rules[name].revision,
+            passed=score.passed if score else None,
+            control_passed=control.passed if control else None,
+            value=score.value if score else None,
+            error=scored.error,
+            judge_calls=meter.calls,
+            judge_cost=meter.cost if meter.calls else None,
+        )
+        self._writer.put(record)
+        self._metrics.judged(record)
+        self.has_recorded = True
+
+    async def _as_capture(
+        self, ticket: Ticket, case: Case, output: Output, scores: Mapping[str, _Scored]
+    ) -> Capture:
+        settings, document = ticket.test.spec.capture, self.sample.document
+        assert settings
+        reasons = {name: score.reason for name, (score, _) in scores.items() if score}
+
+        def encode() -> Capture:
+            return Capture(
+                created_at=time(),
+                expires_at=time() + settings.retention_days * DAY,
+                request_id=self._exchange.request_id,
+                experiment=ticket.test.name,
+                variant=ticket.variant.name,
+                role=ticket.role,
+                input=_json(case.messages),
+                variables=_json(ticket.variables or {}),
+                output=output.text,
+                reasons=_json(reasons),
+                tools=_json(document.dialect.tools(document.fields)),
+                tool_calls=_json([asdict(call) for call in output.tool_calls]),
+                ending=output.ending,
+            )
+
+        return await self._parse(encode)
+
+    def _write_capture(self, capture: Capture) -> None:
+        characters = len(capture.input) + len(capture.output) + len(capture.tools) + len(capture.tool_calls)
+        self._writer.put(capture, bulk=characters >> 10)
+        self.has_recorded = True
+
+
+def _json(value: Any) -> str:
+    return rawjson.encode(value).decode()

@@ -36,3 +36,15 @@ CREATE TABLE ai_stored_tests (
     name TEXT PRIMARY KEY,
     definition TEXT NOT NULL  -- JSON: its alias, its keys as in a config, its author and their reason
 );
+
+-- Feedback may name a request by the id in its answer's body.
+CREATE INDEX ai_assignments_by_response ON ai_experiment_assignments (response_id) WHERE response_id IS NOT NULL;
+
+ALTER TABLE ai_online_scores ADD COLUMN error TEXT;
+ALTER TABLE ai_online_scores ADD COLUMN judge_calls INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE ai_online_scores ADD COLUMN judge_cost DOUBLE PRECISION;
+ALTER TABLE ai_online_scores ADD COLUMN counted_thumb DOUBLE PRECISION;  -- the rating that it is paired with
+
+ALTER TABLE ai_captures ADD COLUMN tools TEXT NOT NULL DEFAULT '[]';  -- JSON: the caller's tools
+ALTER TABLE ai_captures ADD COLUMN tool_calls TEXT NOT NULL DEFAULT '[]';  -- JSON: those of the answer
+ALTER TABLE ai_captures ADD COLUMN ending TEXT;
