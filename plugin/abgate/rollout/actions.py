@@ -1,18 +1,12 @@
 """What an operator can do by hand, through the admin API or the dashboard."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from msgspec.structs import replace
-
-from abgate.errors import ForbiddenError
 from abgate.rollout.change import Change
 from abgate.rollout.core import Rollout
 from abgate.rollout.intent import Intent
 from abgate.rollout.promotion import current_revisions
-from abgate.rollout.runtime import Runtime
-from abgate.store.feedback import Feedback
 from abgate.traffic.snapshot import Exposure
 
 
@@ -61,10 +55,3 @@ async def _changing(rollout: Rollout, experiment: str, intent: Intent) -> AsyncI
     async with rollout.change(intent) as change:
         await change.check_revision(experiment)
         yield change
-
-
-async def take_feedback(runtime: Runtime, feedback: Feedback) -> None:
-    if not runtime.config.experiments.feedback.enabled:
-        raise ForbiddenError("feedback is turned off by ai.experiments.feedback.enabled")
-    thumb = re.fullmatch(r"\s*thumbs?[ _-]?(up|down)\s*", feedback.label.lower())  # as people spell it
-    await runtime.inbox.add(replace(feedback, label=f"thumbs_{thumb[1]}") if thumb else feedback)
