@@ -1,6 +1,7 @@
 """From the text of an address or a form to the typed fields of a Struct."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,7 @@ from msgspec import Struct
 from msgspec.inspect import CollectionType, FloatType, IntType, StrType, Type, UnionType, type_info
 from multidict import MultiMapping
 
+from abgate.config.problems import ConfigError, spell
 from abgate.errors import InputError
 
 
@@ -18,6 +20,23 @@ class FieldError(InputError):
     def __init__(self, problems: Mapping[str, str]) -> None:
         self.problems = dict(problems)
         super().__init__("; ".join(f"{name}: {problem}" for name, problem in problems.items()))
+
+
+@contextmanager
+def problems_at(otherwise: str, **fields: str) -> Iterator[None]:
+    """Turn a refusal into a FieldError. `fields` maps keys of the config to the fields of a form."""
+    try:
+        yield
+    except ConfigError as error:
+        problems: dict[str, str] = {}
+        for problem in error.problems:
+            keys = (spell(problem.key[:length]) for length in range(len(problem.key), 0, -1))
+            problems.setdefault(
+                next((fields[key] for key in keys if key in fields), otherwise), problem.message
+            )
+        raise FieldError(problems) from None
+    except InputError as error:
+        raise FieldError({otherwise: str(error)}) from None
 
 
 @cache

@@ -21,6 +21,11 @@ class ResolvedPrompt:
         """Raises InputError for a variable that has no value."""
         return template.fill(self.template, {**self.defaults, **variables}) if variables else self._by_default
 
+    @property
+    def required(self) -> list[str]:
+        """The variables that have no default."""
+        return [name for name in template.variables(self.template) if name not in self.defaults]
+
     @cached_property
     def _by_default(self) -> str:
         return template.fill(self.template, self.defaults)

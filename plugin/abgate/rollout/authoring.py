@@ -83,13 +83,19 @@ async def put_test(
     return catalog.tests[name], changes
 
 
-async def end_test(rollout: Rollout, name: str, intent: Intent) -> str:
-    """Returns what callers get from now on. The test's results stay."""
+async def end_test(rollout: Rollout, name: str, intent: Intent, *, switch_to: str | None = None) -> str:
+    """Returns what callers get from now on. The test's results stay.
+
+    `switch_to` is a version, such as `support/v3`, that becomes its prompt's override in the same change.
+    """
     async with rollout.change(intent) as change:
         if name not in change.catalog.unsupported:
             await change.check_revision(name)
-        afterwards = describe_end(change.catalog, name)
+        alias = stored_test(change.catalog, name).alias
         await change.store(change.catalog.stored.without_test(name))
+        if switch_to:
+            await change.override(*switch_to.split("/", 1))
+        afterwards = _describe_alias(change.catalog, alias)
         _record_end(change, name, afterwards)
     return afterwards
 
@@ -106,7 +112,7 @@ def with_test(
 ) -> Catalog:
     """The catalog that `put_test` would leave, which is `catalog` itself if that has the same test."""
     _refuse_if_declared(catalog, name)
-    stored = catalog.stored.without_test(_stored_test(catalog, replaces).name) if replaces else catalog.stored
+    stored = catalog.stored.without_test(stored_test(catalog, replaces).name) if replaces else catalog.stored
     findings = Findings()
     spec = shape_section(keys, AbTest, findings)
     _refuse([*_name_findings(name=name, alias=alias), *findings])
@@ -120,9 +126,8 @@ def with_test(
     return changed
 
 
-def describe_end(catalog: Catalog, name: str) -> str:
-    """What the callers of a stored test's alias get once it has ended, whichever variant was promoted."""
-    alias = _stored_test(catalog, name).alias
+def _describe_alias(catalog: Catalog, alias: str) -> str:
+    """What its callers get with no test, whichever variant was promoted."""
     declared, prompt = catalog.config.settings.ai.models.get(alias), catalog.prompt_of.get(alias)
     model = (
         f"the model {declared.provider_model}" if declared and declared.provider_model else "its own model"
@@ -145,7 +150,7 @@ def _describe_variants(catalog: Catalog, name: str) -> str:
     )
 
 
-def _stored_test(catalog: Catalog, name: str) -> StoredTest:
+def stored_test(catalog: Catalog, name: str) -> StoredTest:
     if name not in catalog.unsupported:
         catalog.test(name)
         _refuse_if_declared(catalog, name)

@@ -1,5 +1,7 @@
 """Prompts as an operator sees them: their versions, which is in effect, and where it is used."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -29,26 +31,27 @@ class PromptView(Struct, frozen=True):
     used_by: list[str]
 
 
-def prompt_views(catalog: Catalog) -> list[PromptView]:
+def prompt_views(catalog: Catalog, names: Iterable[str] | None = None) -> list[PromptView]:
     stored = {each.reference: each for each in catalog.stored.versions}
 
-    def view(reference: str, text: PromptVersion) -> VersionView:
+    def version_view(reference: str, text: PromptVersion) -> VersionView:
         version = VersionView(text.system, text.variables, users_of(catalog, reference))
         if (added := stored.get(reference)) and added.equals(text):
             return replace(version, author=added.author, reason=added.reason, created_at=added.created_at)
         return version
 
-    return [
-        PromptView(
+    def view(name: str) -> PromptView:
+        prompt = catalog.prompts.declared[name]
+        return PromptView(
             name=name,
-            versions={version: view(f"{name}/{version}", text) for version, text in prompt.versions.items()},
+            versions={each: version_view(f"{name}/{each}", text) for each, text in prompt.versions.items()},
             active=prompt.active,
             override=catalog.prompts.overrides.get(name),
             effective=catalog.prompts.effective(name),
             used_by=users_of(catalog, name),
         )
-        for name, prompt in catalog.prompts.declared.items()
-    ]
+
+    return [view(name) for name in (catalog.prompts.declared if names is None else names)]
 
 
 def users_of(catalog: Catalog, reference: str) -> list[str]:

@@ -5,26 +5,13 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
-from tests.admin.dashboard.visits import EVALS, MARKUP, UI, rate
-from tests.harness import ADMIN_TOKEN, V2
+from tests.admin.dashboard.visits import EVALS, MARKUP, UI, enter, press, rate
+from tests.harness import V2
 
 
 @pytest.fixture
 async def gateway(serve):
     return await serve(evals=EVALS, test={"capture": {"sample": 1}})
-
-
-async def enter(page, gateway, address=""):
-    await page.goto(gateway.url + UI + address)
-    await page.get_by_label("Token").fill(ADMIN_TOKEN)
-    await press(page, "Sign in")
-
-
-async def press(page, name):
-    """By keyboard, on the first link or button of that name."""
-    link, button = (page.get_by_role(role, name=name, exact=True) for role in ("link", "button"))
-    async with page.expect_navigation():
-        await link.or_(button).first.press("Enter")
 
 
 async def test_an_operator_signs_in_sets_and_clears_an_override_and_signs_out(page, gateway, provider):

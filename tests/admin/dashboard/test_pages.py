@@ -13,7 +13,7 @@ from abgate.errors import StoreError
 from abgate.rollout.results import LiveResults
 from abgate.store import sqlite
 from abgate.testing import Scripted
-from tests.admin.dashboard.visits import BEARER, EVALS, MARKUP, UI, heading, links, rate, read, submit
+from tests.admin.dashboard.visits import BEARER, EVALS, MARKUP, UI, crawl, heading, links, rate, read, submit
 from tests.harness import make_config
 
 
@@ -23,19 +23,6 @@ async def away(*_):
 
 async def finished_run(gateway, **target):
     return await gateway.admin("POST", "/evals/runs", {"eval": "sums", "wait": True, **target})
-
-
-async def crawl(gateway):
-    """Every page that links lead to, by its address."""
-    pages, waiting = {}, [UI]
-    while waiting:
-        if (address := waiting.pop()) not in pages:
-            async with gateway.session.get(URL(gateway.url + address, encoded=True), headers=BEARER) as got:
-                pages[address] = await got.text()
-                assert got.status == 200, (address, pages[address])
-                assert "default-src 'none'" in got.headers["Content-Security-Policy"]
-                waiting += links(pages[address]) if got.content_type == "text/html" else []
-    return pages
 
 
 async def test_a_test_s_heading_follows_its_state(gateway):

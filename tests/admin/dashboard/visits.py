@@ -3,11 +3,19 @@
 import asyncio
 import html
 import re
+from dataclasses import dataclass, field
+from html.parser import HTMLParser
+
+from yarl import URL
 
 from tests.harness import ADMIN_TOKEN
 
 UI = "/experiments/ui"
 BEARER = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+ADMINS = [
+    {"name": name, "token": f"token-of-the-{role}", "role": role}
+    for name, role in [("vera", "viewer"), ("edda", "editor"), ("otto", "operator")]
+]
 MARKUP = "</script></pre><img src=x onerror=alert(1)>{{7*7}}"
 EVALS = {
     "sums": {
@@ -15,6 +23,10 @@ EVALS = {
         "golden_set": [{"input": f"{n} + 0?", "expected": "right", "scorer": "contains"} for n in range(12)],
     }
 }
+
+
+def bearer(role):
+    return {"Authorization": f"Bearer token-of-the-{role}"}
 
 
 async def read(gateway, page="", status=200, **query):
@@ -58,3 +70,90 @@ async def rate(gateway, count, *, liked="treatment"):
         await gateway.admin("POST", "/feedback", {"request_id": f"rated-{number}", "label": label})
 
     await asyncio.gather(*map(one, range(count)))
+
+
+async def crawl(gateway, headers=BEARER):
+    """Every page that links lead to, by its address."""
+    pages, waiting = {}, [UI]
+    while waiting:
+        if (address := waiting.pop()) not in pages:
+            async with gateway.session.get(URL(gateway.url + address, encoded=True), headers=headers) as got:
+                pages[address] = await got.text()
+                assert got.status == 200, (address, pages[address])
+                assert "default-src 'none'" in got.headers["Content-Security-Policy"]
+                waiting += links(pages[address]) if got.content_type == "text/html" else []
+    return pages
+
+
+def text_of(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page)).split())
+
+
+def problems(page):
+    """What a page says about a refusal."""
+    return text_of(re.search(r'role="alert".*?>(.*?)<(form|header)', page, re.DOTALL)[1])
+
+
+@dataclass
+class Form:
+    action: str = ""
+    fields: dict = field(default_factory=dict)
+
+
+class _FormReader(HTMLParser):
+    """What a browser would send of the last form that posts. Of fields with one name, it keeps the first."""
+
+    form, _within = Form(), None
+
+    def handle_starttag(self, tag, attributes):
+        given = dict(attributes)
+        if tag == "form" and given.get("method") == "post":
+            self.form = Form(given["action"])
+        elif tag in ("select", "textarea") and given["name"] not in self.form.fields:
+            self._within = given["name"]
+        elif (
+            tag == "option" and self._within and ("selected" in given or self._within not in self.form.fields)
+        ):
+            self.form.fields[self._within] = given["value"]
+        elif tag == "input" and (given.get("type") != "checkbox" or "checked" in given):
+            self.form.fields.setdefault(given["name"], given.get("value", ""))
+
+    def handle_data(self, data):
+        if self._within and self.lasttag == "textarea":
+            self.form.fields[self._within] = data.removeprefix("\n")
+
+    def handle_endtag(self, tag):
+        if tag in ("select", "textarea"):
+            self._within = None
+
+
+def form_of(page):
+    reader = _FormReader()
+    reader.feed(page)
+    return reader.form
+
+
+async def open_form(gateway, page, **query):
+    return form_of(await read(gateway, page, **query))
+
+
+async def send(gateway, form, *, headers=BEARER, **typed):
+    """The response, with its `page` and the names of the fields that are marked `invalid`."""
+    fields = {name: value for name, value in (form.fields | typed).items() if value is not None}
+    response = await gateway.request("POST", form.action, data=fields, headers=headers, allow_redirects=False)
+    response.page = await response.text()
+    response.invalid = set(re.findall(r'name="(\w+)"[^>]* aria-invalid="true"', response.page))
+    return response
+
+
+async def enter(page, gateway, address=""):
+    await page.goto(gateway.url + UI + address)
+    await page.get_by_label("Token").fill(ADMIN_TOKEN)
+    await press(page, "Sign in")
+
+
+async def press(page, name):
+    """By keyboard, on the first link or button of that name."""
+    link, button = (page.get_by_role(role, name=name, exact=True) for role in ("link", "button"))
+    async with page.expect_navigation():
+        await link.or_(button).first.press("Enter")

@@ -1,49 +1,91 @@
 """What an operator can do to a running test. A GET asks; the POST then does it."""
 
 from contextlib import suppress
-from typing import Literal
+from typing import Annotated, Literal
 
-from abgate.admin.ab_tests import Experiment
+from msgspec import Meta, Struct
+
 from abgate.admin.dashboard.answers import Redirect, View
+from abgate.admin.dashboard.confirming import Confirmed, promoted_in
+from abgate.admin.fields import FieldError
 from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
-from abgate.decide.verdict import Verdict
 from abgate.errors import NotFoundError
 from abgate.rollout import actions, promotion, results
-from abgate.rollout.intent import Intent
-from abgate.rollout.runtime import Runtime
+from abgate.rollout.core import Rollout
+from abgate.store.database import Database
+from abgate.traffic.snapshot import Snapshot
 
 pages = Operations()
 
+Action = Literal["promote", "roll-back", "pause", "resume"]
 
-class Step(Experiment, frozen=True):
-    action: Literal["promote", "roll-back", "pause", "resume"]
+
+class OneTest(Struct, frozen=True):
+    experiment: Name
+
+
+class Step(OneTest, frozen=True):
+    action: Action
     variant: Name
 
 
-@pages.add("GET", "change")
-async def confirm_change(runtime: Runtime, given: Step) -> View:
-    runtime.catalog.test(given.experiment).variant(given.variant)
+class ConfirmedStep(Confirmed, frozen=True, kw_only=True):
+    experiment: Name
+    action: Action
+    variant: Name
+
+
+class NewExposure(Confirmed, frozen=True, kw_only=True):
+    experiment: Name
+    percent: Annotated[float, Meta(ge=0, le=100)] | None = None
+    clear: bool = False
+
+
+@pages.add("GET", "change", needs="move_traffic")
+async def confirm_change(rollout: Rollout, database: Database, given: Step) -> View:
+    snapshot = rollout.snapshot
+    variant = snapshot.catalog.test(given.experiment).variant(given.variant)
+    verdict = None
+    with suppress(NotFoundError):
+        verdict = await promotion.offline_verdict(rollout, given.experiment)
     context = {
         "step": given,
-        "test": await results.live_results(runtime.database, runtime.snapshot, given.experiment),
-        "offline": await _offline_verdict(runtime, given.experiment),
-        "pause": runtime.snapshot.pauses.get((given.experiment, given.variant)),
+        "variant": variant,
+        "test": await results.live_results(database, snapshot, given.experiment),
+        "offline": verdict,
+        "pause": snapshot.pauses.get((given.experiment, given.variant)),
     }
     return View("change.html", context)
 
 
 @pages.add("POST", "change")
-async def change(runtime: Runtime, person: Person, given: Step) -> Redirect:
+async def change(rollout: Rollout, person: Person, given: ConfirmedStep) -> Redirect:
+    intent = given.intent_about(given.experiment, person)
     if given.action == "roll-back":
-        await actions.roll_back(runtime.rollout, given.experiment, Intent(person.name))
+        await actions.roll_back(rollout, given.experiment, intent, variant=given.variant)
     else:
         act = {"promote": actions.promote, "pause": actions.pause, "resume": actions.resume}[given.action]
-        await act(runtime.rollout, given.experiment, given.variant, Intent(person.name))
+        await act(rollout, given.experiment, given.variant, intent)
     return Redirect("test", {"name": given.experiment})
 
 
-async def _offline_verdict(runtime: Runtime, name: str) -> Verdict | None:
-    with suppress(NotFoundError):
-        return await promotion.offline_verdict(runtime, name)
-    return None
+@pages.add("GET", "exposure", needs="move_traffic")
+async def confirm_exposure(snapshot: Snapshot, given: OneTest) -> View:
+    test = snapshot.catalog.test(given.experiment)
+    context = {
+        "test": test,
+        "exposure": snapshot.exposure(test),
+        "shares": snapshot.shares(test),
+        "promoted": promoted_in(snapshot, test.name),
+    }
+    return View("exposure.html", context)
+
+
+@pages.add("POST", "exposure")
+async def set_exposure(rollout: Rollout, person: Person, given: NewExposure) -> Redirect:
+    if given.percent is None and not given.clear:
+        raise FieldError({"percent": "this is needed"})
+    share = None if given.clear or given.percent is None else given.percent / 100
+    await actions.set_exposure(rollout, given.experiment, share, given.intent_about(given.experiment, person))
+    return Redirect("test", {"name": given.experiment})

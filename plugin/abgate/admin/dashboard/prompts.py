@@ -1,68 +1,124 @@
 """Prompts, the difference between two versions, and overrides."""
 
+from msgspec import Struct
+
 from abgate.admin.dashboard.answers import Redirect, View
+from abgate.admin.dashboard.confirming import stale
+from abgate.admin.dashboard.differences import difference
 from abgate.admin.operation import Name, Operations
-from abgate.admin.prompts import PromptName
 from abgate.admin.roles import Person
+from abgate.admin.writes import Reason
+from abgate.catalog.prompts import ResolvedPrompt
+from abgate.catalog.resolved import Catalog
 from abgate.errors import NotFoundError, suggest
+from abgate.fingerprint import fingerprint
+from abgate.pacing import off_loop
 from abgate.rollout import actions
+from abgate.rollout.consequences import consequences
+from abgate.rollout.core import Rollout
 from abgate.rollout.intent import Intent
 from abgate.rollout.prompts import PromptView, prompt_views
-from abgate.rollout.runtime import Runtime
 from abgate.store.pages import Paging
+from abgate.traffic.snapshot import Snapshot
 
 pages = Operations()
 
-_PROMPTS_A_PAGE = 25
+_PROMPTS_A_PAGE, _VERSIONS_A_PAGE = 25, 10
 
 
-class TwoVersions(PromptName, frozen=True):
+class OnePrompt(Paging, frozen=True, kw_only=True):
+    prompt_name: Name
     before: Name | None = None
     after: Name | None = None
+    saved: Name | None = None  # the version that the playground has just stored
 
 
-class Override(PromptName, frozen=True):
+class Override(Struct, frozen=True):
     """With no version, the override is cleared."""
 
+    prompt_name: Name
     version: Name | None = None
 
 
+class ConfirmedOverride(Override, frozen=True):
+    """`in_effect` and `text` are what the confirmation showed."""
+
+    reason: Reason = ""
+    in_effect: Name | None = None
+    text: Name | None = None
+
+
 @pages.add("GET", "prompts")
-async def list_prompts(runtime: Runtime, given: Paging) -> View:
-    prompts, start = prompt_views(runtime.catalog), given.cursor
-    end = start + _PROMPTS_A_PAGE
-    next_cursor = end if end < len(prompts) else None
-    return View(
-        "prompts.html", {"prompts": prompts[start:end], "cursor": given.cursor, "next_cursor": next_cursor}
-    )
+async def list_prompts(catalog: Catalog, given: Paging) -> View:
+    names, next_cursor = _page(list(catalog.prompts.declared), given.cursor, _PROMPTS_A_PAGE)
+    prompts = prompt_views(catalog, names)
+    return View("prompts.html", {"prompts": prompts, "cursor": given.cursor, "next_cursor": next_cursor})
 
 
 @pages.add("GET", "prompt")
-async def show_prompt(runtime: Runtime, given: TwoVersions) -> View:
-    """Unless told otherwise, it compares the version in effect with the last of the others."""
-    prompt = _prompt(runtime, given.prompt_name, given.before, given.after)
+async def show_prompt(catalog: Catalog, given: OnePrompt) -> View:
+    """Unless told otherwise, it compares the version in effect with the newest of the others."""
+    prompt = find_prompt(catalog, given.prompt_name)
+    newest_first = list(reversed(prompt.versions))
     before = given.before or prompt.effective
-    after = given.after or next((each for each in reversed(prompt.versions) if each != before), before)
-    return View("prompt.html", {"prompt": prompt, "before": before, "after": after})
+    after = given.after or given.saved or next((each for each in newest_first if each != before), before)
+    texts = [catalog.prompts.resolve(f"{prompt.name}/{version}") for version in (before, after)]
+    shown, next_cursor = _page(newest_first, given.cursor, _VERSIONS_A_PAGE)
+    context = {
+        "prompt": prompt,
+        "before": before,
+        "after": after,
+        "difference": await off_loop(difference, *texts),
+        "saved": given.saved,
+        "shown": shown,
+        "cursor": given.cursor,
+        "next_cursor": next_cursor,
+    }
+    return View("prompt.html", context)
 
 
-@pages.add("GET", "override")
-async def confirm_override(runtime: Runtime, given: Override) -> View:
-    prompt = _prompt(runtime, given.prompt_name, given.version)
-    return View("override.html", {"prompt": prompt, "version": given.version})
+@pages.add("GET", "override", needs="move_traffic")
+async def confirm_override(snapshot: Snapshot, given: Override) -> View:
+    catalog = snapshot.catalog
+    prompt, then = find_prompt(catalog, given.prompt_name), _afterwards(catalog, given)
+    overrides = {**catalog.prompts.overrides, prompt.name: given.version or prompt.active}
+    context = {
+        "prompt": prompt,
+        "version": given.version,
+        "then": then,
+        "text": fingerprint(then.template, then.defaults),
+        "restarts": consequences(snapshot, catalog.with_overrides(overrides), rulings_stay=True),
+        "difference": await off_loop(difference, catalog.prompts.resolve(prompt.name), then),
+    }
+    return View("override.html", context)
 
 
 @pages.add("POST", "override")
-async def override(runtime: Runtime, person: Person, given: Override) -> Redirect:
-    await actions.set_override(runtime.rollout, given.prompt_name, given.version, Intent(person.name))
+async def override(rollout: Rollout, person: Person, given: ConfirmedOverride) -> Redirect:
+    def check(snapshot: Snapshot) -> None:
+        then = _afterwards(snapshot.catalog, given)
+        in_effect = snapshot.catalog.prompts.effective(given.prompt_name)
+        if given.in_effect not in (None, in_effect):
+            raise stale(f"{in_effect} took the place of {given.in_effect}")
+        if given.text not in (None, fingerprint(then.template, then.defaults)):
+            raise stale(f"the text of {then.reference} changed")
+
+    intent = Intent(person.name, given.reason, precondition=check)
+    await actions.set_override(rollout, given.prompt_name, given.version, intent)
     return Redirect("prompt", {"prompt_name": given.prompt_name})
 
 
-def _prompt(runtime: Runtime, name: str, *versions: str | None) -> PromptView:
-    """Raises InputError unless the prompt exists and has these versions."""
-    prompts = {prompt.name: prompt for prompt in prompt_views(runtime.catalog)}
-    if name not in prompts:
-        raise NotFoundError(f"there is no prompt {name!r}; {suggest(name, prompts)}")
-    for version in filter(None, versions):
-        runtime.catalog.prompts.resolve(f"{name}/{version}")
-    return prompts[name]
+def find_prompt(catalog: Catalog, name: str) -> PromptView:
+    if name not in catalog.prompts.declared:
+        raise NotFoundError(f"there is no prompt {name!r}; {suggest(name, catalog.prompts.declared)}")
+    return prompt_views(catalog, [name])[0]
+
+
+def _afterwards(catalog: Catalog, override: Override) -> ResolvedPrompt:
+    prompt = find_prompt(catalog, override.prompt_name)
+    return catalog.prompts.resolve(f"{prompt.name}/{override.version or prompt.active}")
+
+
+def _page(names: list[str], start: int, size: int) -> tuple[list[str], int | None]:
+    end = start + size
+    return names[start:end], end if end < len(names) else None

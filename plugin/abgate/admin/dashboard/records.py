@@ -4,10 +4,12 @@ from msgspec import Struct
 
 from abgate.admin.dashboard.answers import View
 from abgate.admin.operation import Name, Operations
-from abgate.rollout.runtime import Runtime
+from abgate.catalog.resolved import Catalog
+from abgate.store.database import Database
 from abgate.store.pages import Paging
 from abgate.store.requests import read_request
 from abgate.store.state import read_events
+from abgate.store.writer import Writer
 
 pages = Operations()
 
@@ -19,15 +21,17 @@ class Wanted(Struct, frozen=True):
 
 
 @pages.add("GET", "request")
-async def look_up_request(runtime: Runtime, given: Wanted) -> View:
+async def look_up_request(database: Database, writer: Writer, given: Wanted) -> View:
     if not (request_id := given.id.strip()):
         return View("request.html", {"id": "", "record": None})
-    await runtime.writer.flush()
-    record = await read_request(runtime.database, request_id)
+    await writer.flush()
+    record = await read_request(database, request_id)
     return View("request.html", {"id": request_id, "record": record}, is_long=True)
 
 
 @pages.add("GET", "events")
-async def list_events(runtime: Runtime, given: Paging) -> View:
-    events = await read_events(runtime.database, Paging(_EVENTS_A_PAGE, given.cursor))
-    return View("events.html", {"events": events, "cursor": given.cursor, "catalog": runtime.catalog})
+async def list_events(database: Database, catalog: Catalog, given: Paging) -> View:
+    events = await read_events(database, Paging(_EVENTS_A_PAGE, given.cursor))
+    return View(
+        "events.html", {"events": events, "cursor": given.cursor, "prompts": catalog.prompts.declared}
+    )

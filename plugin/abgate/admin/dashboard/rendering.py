@@ -15,6 +15,7 @@ from abgate.errors import StoreError
 from abgate.fingerprint import fingerprint
 from abgate.pacing import off_loop_batches
 from abgate.reports.pages import STATIC, digest, environment
+from abgate.rollout.consequences import percent
 
 _HERE = Path(__file__).parent
 _TYPES = {".css": "text/css", ".js": "text/javascript"}
@@ -32,6 +33,7 @@ class Renderer:
         self._pages = environment([_HERE / "templates"])
         self._pages.globals.update(url=self.url, say=wording)
         self._pages.filters["moment"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
+        self._pages.filters["share"] = percent
         self._pages.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
         for name in self._pages.list_templates():
             self._pages.get_template(name)

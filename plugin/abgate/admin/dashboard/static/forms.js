@@ -5,22 +5,26 @@
 (() => {
   const SENT = "abgate sent";
   const form = document.querySelector("form[data-draft]");
+  const address = form?.getAttribute("action"); // form.action would be the field of that name
   const cameBack = "cameBack" in document.querySelector(".view").dataset;
 
   // A page that answers a POST is refreshed as a GET, which repeats no change and no paid call.
-  if (cameBack && form) history.replaceState(null, "", form.action);
+  if (cameBack && form) history.replaceState(null, "", address + location.hash);
 
   if (!document.querySelector("[role=alert]")) sessionStorage.removeItem(sessionStorage.getItem(SENT));
   sessionStorage.removeItem(SENT);
   if (!form) return;
 
-  const key = `abgate draft ${form.action.split("#")[0]}`;
+  const key = `abgate draft ${address}`;
   const fields = () => [...form.elements].filter((field) => field.name && !["hidden", "submit"].includes(field.type));
   const property = (field) => (field.type === "checkbox" ? "checked" : "value");
 
+  const saved = () => JSON.parse(sessionStorage.getItem(key) ?? "{}");
+
+  // It adds to the draft, since a later step of the same form shows none of the earlier fields.
   function save() {
     const values = fields().map((field) => [field.id || field.name, field[property(field)]]);
-    sessionStorage.setItem(key, JSON.stringify(Object.fromEntries(values)));
+    sessionStorage.setItem(key, JSON.stringify({ ...saved(), ...Object.fromEntries(values) }));
   }
 
   // Filling one field may add others after it, as a prompt's text adds its variables.
@@ -41,7 +45,7 @@
   addEventListener("DOMContentLoaded", () => {
     const notice = form.querySelector("[data-restored]");
     if (cameBack) save();
-    else if (restore(JSON.parse(sessionStorage.getItem(key) ?? "{}")) && notice) notice.hidden = false;
+    else if (restore(saved()) && notice) notice.hidden = false;
     notice?.querySelector("button").addEventListener("click", () => {
       sessionStorage.removeItem(key);
       location.replace(location.pathname + location.search);

@@ -1,9 +1,9 @@
 // Keeps a page up to date, and shows its times in the reader's zone. A refresh changes only what
 // differs, in place, so that focus, scroll and a half-filled form stay as they are.
+// A part of a page can be refreshed alone, from its data-source.
 "use strict";
 
 (() => {
-  const view = document.querySelector("[data-refresh]");
   const stale = document.querySelector("[data-stale]");
   const LOCAL = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
   const PATIENCE = 15000;
@@ -59,9 +59,9 @@
   }
 
   // Returns why the page is out of date, if it is.
-  async function refresh() {
+  async function refresh(view) {
     try {
-      const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE) });
+      const response = await fetch(view.dataset.source ?? location.href, { signal: AbortSignal.timeout(PATIENCE) });
       if (response.status === 401) return "Your sign-in has ended. Reload the page to sign in again.";
       if (response.ok) {
         const page = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -75,15 +75,15 @@
     return "This page could not be refreshed, and may be out of date.";
   }
 
-  async function follow() {
+  async function follow(view) {
     while (Number(view.dataset.refresh)) {
       await new Promise((resolve) => setTimeout(resolve, 1000 * view.dataset.refresh));
       if (document.hidden || !getSelection().isCollapsed) continue;
-      const problem = await refresh();
+      const problem = await refresh(view);
       if (stale.textContent !== problem) stale.textContent = problem;
     }
   }
 
   localize(document);
-  follow();
+  document.querySelectorAll("[data-refresh]").forEach(follow);
 })();
