@@ -65,7 +65,7 @@ async def writing(database, limit=200_000):
         task.cancel()
         with suppress(asyncio.CancelledError):
             await task
-        await writer.part()
+        await writer.close()
 
 
 async def settled(writer, database):

@@ -1,6 +1,7 @@
 import asyncio
 
 from abgate.evidence.metrics import rated_labels
+from abgate.store.counting_rules import CountingRules
 from abgate.store.feedback import Feedback, Inbox
 from abgate.store.pages import Paging
 from abgate.store.requests import read_feedback
@@ -52,7 +53,7 @@ async def test_a_burst_of_feedback_is_all_counted(database):
 async def test_endless_labels_neither_swell_the_tally_nor_crowd_out_the_metric(database):
     inbox = Inbox(database)
     async with writing(database) as writer:
-        writer.metrics = {"stars"}
+        writer.rules = CountingRules(labels={"stars"})
         writer.put(assignment("a"))
         await asyncio.gather(*(inbox.add(Feedback("a", f"label{number}", value=1)) for number in range(200)))
         await inbox.add(Feedback("a", "stars", value=4))

@@ -9,7 +9,7 @@ from multidict import MultiDict
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from abgate.admin import ab_tests, controls, evals, prompts, records, stored
+from abgate.admin import ab_tests, controls, evals, outcomes, prompts, records, requests, stored
 from abgate.admin.auth import Tokens, matches
 from abgate.admin.dashboard import mount_dashboard
 from abgate.admin.fields import build, parse_fields
@@ -27,6 +27,8 @@ PREFIX = "/experiments"
 _MODULES = (
     prompts,
     records,
+    requests,
+    outcomes,
     ab_tests,
     controls,
     stored,

@@ -15,6 +15,7 @@ _COMMANDS = {
     "run": "run an eval against a prompt, a model or a test's variants",
     "compare": "compare runs case by case",
     "status": "show the live results of the A/B tests",
+    "outcomes": "import outcomes, such as orders, from a file",
     "dataset": "turn captured requests into an eval's dataset",
     "copy-store": "copy the store into PostgreSQL",
 }

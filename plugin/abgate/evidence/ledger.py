@@ -138,15 +138,15 @@ class Ledger:
                 matrix.add(passed=bool(answer.passed), approved=bool(answer.counted_thumb), count=-1)
             matrix.add(passed=bool(answer.passed), approved=bool(answer.thumb))
 
-    def set_outcome(self, unit_id: str, metric: Metric, outcomes: Iterable[tuple[float, float]]) -> bool:
-        """Give a unit the value that follows from all of its outcomes, as pairs of time and value.
+    def set_outcome(self, unit_id: str, metric: Metric, outcomes: Iterable[Sequence[float]]) -> bool:
+        """Give a unit the value that follows from all of its outcomes, each its time, slack and value.
 
         Returns whether the unit is in this test.
         """
         unit = self.units.get(unit_id)
         if unit is None or unit.variant is None or unit.first_seen is None:
             return False
-        before = unit.readings[unit.variant].get(metric.measure) or Moments()
+        before = unit.readings.setdefault(unit.variant, {}).get(metric.measure) or Moments()
         after = Moments.one(metric.unit_value(outcomes, unit.first_seen) or None)  # 0 goes without saying
         if after != before:
             self._unit(unit_id).readings[unit.variant][metric.measure] = after
@@ -227,7 +227,7 @@ class Ledger:
 
     def _enrol(self, unit: Unit, row: Assignment) -> None:
         if unit.first_seen is None:
-            unit.first_seen, unit.variant = row.created_at, row.variant
+            unit.first_seen, unit.variant = row.created_at - row.latency_ms / 1000, row.variant
             self._replace(unit, row.variant, UNITS, Moments(), Moments.one(1))
             self.enrolled.append(row.unit)
 

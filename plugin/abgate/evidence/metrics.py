@@ -1,6 +1,6 @@
 """Metrics, and the measures under which their sums are stored. A measure's name is part of the format."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import fsum
 from typing import Literal
 
@@ -79,10 +79,10 @@ class Metric(Struct, frozen=True, kw_only=True):
             return found
         return Moments(measures[UNITS].n if UNITS in measures else 0, found.total, found.squares)
 
-    def unit_value(self, outcomes: Iterable[tuple[float, float]], first_seen: float) -> float:
-        """From a unit's outcomes, as pairs of time and value. Only those within its window count."""
-        start, end = int(first_seen), first_seen + self.window_days * DAY  # a time may be in whole seconds
-        values = [value for at, value in outcomes if start <= at <= end]
+    def unit_value(self, outcomes: Iterable[Sequence[float]], first_seen: float) -> float:
+        """From a unit's outcomes, each the time, slack and value of a UnitOutcome, that lie in its window."""
+        end = first_seen + self.window_days * DAY
+        values = [value for at, slack, value in outcomes if first_seen - slack <= at <= end]
         if self.per_unit == "any":
             return float(any(value > 0 for value in values))
         total = fsum(values)
@@ -96,6 +96,10 @@ COST_PER_UNIT = Metric(
     name="cost_per_unit", source="traffic", measure=UNIT_COST, better="lower", per_unit="sum"
 )
 MEAN_LATENCY = Metric(name="latency_ms", source="traffic", measure=LATENCY, better="lower")
+
+
+def outcome_metrics(rules: Mapping[str, OutcomeMetric]) -> dict[str, Metric]:
+    return {name: Metric.outcome(name, rule) for name, rule in rules.items()}
 
 
 def rating_measure(label: str) -> str:

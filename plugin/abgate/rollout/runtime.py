@@ -7,6 +7,7 @@ from abgate.config.load import Config
 from abgate.models.calls import CallModel
 from abgate.models.client import ModelClient
 from abgate.rollout.core import Rollout
+from abgate.store.counting_rules import CountingRules
 from abgate.store.database import Database
 from abgate.store.feedback import Inbox
 from abgate.store.schema import open_database
@@ -64,7 +65,7 @@ class Runtime:
             self.writer = Writer(self.database, experiments.queue_size)
             self.inbox = Inbox(self.database)
             await self.rollout.open(self.database, self.writer)
-            stack.push_async_callback(self.writer.part)
+            stack.push_async_callback(self.writer.close)
             writing = Tasks()  # apart from the others, which may write until they end
             writing.spawn(self.writer.run())
             stack.push_async_callback(writing.close)
@@ -83,6 +84,4 @@ class Runtime:
         self.models.config = self.config
         experiments = self.config.experiments
         self.writer.limit = experiments.queue_size
-        self.writer.metrics = {test.metric for test in experiments.ab_tests.values()}
-        self.writer.test_of = {alias: test.name for alias, test in self.catalog.test_of.items()}
-        self.writer.guarded = {test.revision for test in self.catalog.tests.values() if test.spec.guardrails}
+        self.writer.rules = CountingRules.of(self.catalog)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
+from abgate.config.settings import Experiments
 from abgate.decide.guardrails import Breach, breaches
 from abgate.errors import StoreError
 from abgate.margin import Margin
@@ -11,8 +12,10 @@ from abgate.rollout.evidence import live_evidence
 from abgate.rollout.intent import Intent
 from abgate.rollout.promotion import promote_if_due
 from abgate.rollout.runtime import Runtime
-from abgate.store.database import Reader
-from abgate.store.retention import prune
+from abgate.store.database import PAUSE_FOR_OTHER_WRITERS, Database, Reader
+from abgate.store.outcome_counts import recount
+from abgate.store.retention import Retention
+from abgate.store.writer import Writer
 from abgate.traffic.snapshot import Snapshot
 
 _LOOK_SECONDS = 1.0
@@ -24,9 +27,19 @@ log = logging.getLogger("abgate.control")
 def start_watching(runtime: Runtime) -> None:
     runtime.tasks.spawn(_every(_LOOK_SECONDS, lambda: _guard(runtime)))
     runtime.tasks.spawn(_every(_LOOK_SECONDS, lambda: _promote(runtime)))
-    runtime.tasks.spawn(
-        _every(_PRUNE_SECONDS, lambda: prune(runtime.database, runtime.config.experiments.retention_days))
-    )
+    runtime.tasks.spawn(_every(_LOOK_SECONDS, lambda: _recount_outcomes(runtime.database, runtime.writer)))
+    retention = Retention(runtime.database)
+    runtime.tasks.spawn(_every(_PRUNE_SECONDS, lambda: _prune(retention, runtime.config.experiments)))
+
+
+async def _recount_outcomes(database: Database, writer: Writer) -> None:
+    while await recount(database, writer.rules.outcomes):
+        await asyncio.sleep(PAUSE_FOR_OTHER_WRITERS)
+
+
+async def _prune(retention: Retention, settings: Experiments) -> None:
+    window_days = max((metric.window_days for metric in settings.metrics.values()), default=0)
+    await retention.prune(settings.retention_days, window_days)
 
 
 async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:

@@ -32,7 +32,7 @@ async def pair_with_thumbs(transaction: Transaction, revision: str, request_ids:
     if not rows:
         return
     answers = [RatedScore(*row) for row in rows]
-    await count_safely(transaction, revision, answers, Ledger.count_agreement, ())
+    await count_safely(transaction, {revision: answers}, Ledger.count_agreement)
     for thumb, alike in grouped(answers, lambda answer: answer.thumb).items():
         await transaction.fetch_among(
             "UPDATE ai_online_scores SET counted_thumb = $1 WHERE id IN ({among})",

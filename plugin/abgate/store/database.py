@@ -14,6 +14,7 @@ import msgspec
 Row = Sequence[Any]
 
 WRITE_PATIENCE = 2.0  # seconds to wait for the write lock, before StoreError
+PAUSE_FOR_OTHER_WRITERS = 0.005  # seconds between the transactions of a long job
 
 
 class Reader(ABC):

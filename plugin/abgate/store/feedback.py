@@ -13,14 +13,15 @@ from msgspec.structs import astuple
 from abgate.evidence.ledger import Ledger
 from abgate.evidence.ratings import Rating, RatingKey, as_rating
 from abgate.store.agreement import pair_with_thumbs
+from abgate.store.counting_rules import CountingRules
 from abgate.store.database import Database, Reader, Row, Transaction
 from abgate.store.ledger import count_safely
+from abgate.store.request_index import index_feedback, is_latest_use
 from abgate.store.requests import request_answered_by
+from abgate.store.unmatched import stored_size, trim_feedback
 
 _AT_ONCE = 512
-_BY_REQUEST_ID = """a.request_id = f.request_id AND a.id >= coalesce((
-    SELECT id FROM ai_experiment_assignments WHERE request_id = f.request_id
-    ORDER BY id DESC LIMIT 1 OFFSET 50), 0)"""
+_BY_REQUEST_ID = is_latest_use("ai_experiment_assignments", "a", of="f")
 _BY_RESPONSE_ID = f"a.id = {request_answered_by('f.request_id')}"
 
 Label = Annotated[str, Meta(min_length=1, max_length=256, pattern=r"\S")]
@@ -75,14 +76,17 @@ class Inbox:
             rows: list[Row] = []
             self._gathering = rows, asyncio.create_task(self._commit(rows))
         rows, commit = self._gathering
-        rows.append((time(), *astuple(record)))
+        fields = astuple(record)
+        rows.append((time(), stored_size(*fields), *fields))
         await asyncio.shield(commit)
 
     async def _commit(self, rows: list[Row]) -> None:
         try:
             async with self._database.write() as transaction:
                 self._gathering = None
-                await transaction.insert("ai_feedback", ("created_at", *Feedback.__struct_fields__), rows)
+                await transaction.insert(
+                    "ai_feedback", ("created_at", "size", *Feedback.__struct_fields__), rows
+                )
         finally:
             if self._gathering and self._gathering[0] is rows:
                 self._gathering = None
@@ -96,7 +100,7 @@ async def any_new(transaction: Transaction) -> bool:
     return bool(await transaction.fetch("SELECT 1 FROM ai_feedback WHERE stage = 'new' LIMIT 1"))
 
 
-async def join_new(transaction: Transaction, metrics: Collection[str], test_of: Mapping[str, str]) -> bool:
+async def join_new(transaction: Transaction, rules: CountingRules) -> bool:
     """Join some new feedback to its requests, and count its ratings. True if there may be more.
 
     An id may have been used many times. Feedback is about its latest use in each test, or in the
@@ -106,9 +110,9 @@ async def join_new(transaction: Transaction, metrics: Collection[str], test_of: 
         f"SELECT id FROM ai_feedback WHERE stage = 'new' ORDER BY id LIMIT {_AT_ONCE}"
     )
     ids = [row[0] for row in new]
-    by_request_id = await _join(transaction, ids, _BY_REQUEST_ID, test_of)
+    by_request_id = await _join(transaction, ids, _BY_REQUEST_ID, rules.test_of)
     others = set(ids) - {each.feedback_id for each in by_request_id}
-    by_response_id = await _join(transaction, list(others), _BY_RESPONSE_ID, test_of)
+    by_response_id = await _join(transaction, list(others), _BY_RESPONSE_ID, rules.test_of)
     if by_response_id:  # so that whatever looks for a request's feedback finds it
         await transaction.fetch_among(
             f"""UPDATE ai_feedback SET request_id = (SELECT request_id FROM ai_experiment_assignments
@@ -126,12 +130,15 @@ async def join_new(transaction: Transaction, metrics: Collection[str], test_of: 
         if rating := each.rating:
             ratings.setdefault(each.revision, []).append(rating)
     for revision, of_revision in ratings.items():
-        await _count_ratings(transaction, revision, of_revision, metrics)
+        await _count_ratings(transaction, revision, of_revision, rules.labels)
     found = {each.feedback_id for each in joined}
     for stage, among in (("joined", found), ("waiting", set(ids) - found)):
         await transaction.fetch_among(
             "UPDATE ai_feedback SET stage = $1 WHERE id IN ({among})", list(among), stage
         )
+    await index_feedback(transaction, list(found))
+    if len(found) < len(ids):
+        await trim_feedback(transaction)
     return len(ids) == _AT_ONCE
 
 
@@ -165,5 +172,5 @@ async def _count_ratings(
     )
     values = {RatingKey(request_id, unit, measure): value for request_id, unit, measure, value in earlier}
     count = partial(Ledger.count_ratings, earlier=values, needed=metrics)
-    await count_safely(transaction, revision, ratings, count, (each.unit for each in ratings))
+    await count_safely(transaction, {revision: ratings}, count)
     await pair_with_thumbs(transaction, revision, (each.request_id for each in ratings))

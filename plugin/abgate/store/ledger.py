@@ -13,13 +13,15 @@ from abgate.evidence.moments import Moments
 from abgate.evidence.recent import Reading, Recent
 from abgate.evidence.tally import Tally
 from abgate.evidence.units import Readings, Unit
-from abgate.store.database import Reader, Row, Transaction, as_json
+from abgate.pacing import off_loop
+from abgate.store.database import Reader, Row, Transaction, as_json, marks
 
 _TALLIES = msgspec.json.Decoder(dict[str, Tally])
 _RECENT = msgspec.json.Decoder(Recent)
 _READINGS = msgspec.json.Decoder(Readings)
 _READING = msgspec.json.Decoder(Reading)
 _SEGMENTS = msgspec.json.Decoder(dict[str, str])
+_LEDGERS_ON_LOOP = 4  # more are decoded and counted in a thread
 UNIT_COLUMNS = Unit.__struct_fields__
 
 log = logging.getLogger("abgate.store")
@@ -56,7 +58,16 @@ class _Stored(NamedTuple):
 
 async def read_ledger(reader: Reader, revision: str) -> Ledger:
     """Its sums, without any unit's record."""
-    return (await _load(reader, revision, ())).decode()
+    return (await _load(reader, {revision: ()}))[revision].decode()
+
+
+async def read_ledgers(reader: Reader, revisions: Iterable[str]) -> dict[str, Ledger]:
+    stored = await _load(reader, dict.fromkeys(revisions, ()))
+
+    def decode() -> dict[str, Ledger]:
+        return {revision: each.decode() for revision, each in stored.items()}
+
+    return await off_loop(decode) if len(stored) > _LEDGERS_ON_LOOP else decode()
 
 
 @asynccontextmanager
@@ -64,22 +75,42 @@ async def changing(
     transaction: Transaction, revision: str, units: Iterable[str] = ()
 ) -> AsyncIterator[Ledger]:
     """`units` are all those that the block may count."""
-    ledger = (await _load(transaction, revision, units)).decode()
+    ledger = (await _load(transaction, {revision: units}))[revision].decode()
     yield ledger
-    await _save(transaction, revision, ledger, _Stored.encode(ledger))
+    await _save(transaction, {revision: (ledger, _Stored.encode(ledger))})
 
 
 async def count_safely(
     transaction: Transaction,
+    items: Mapping[str, Sequence[Counted]],
+    count: Callable[[Ledger, Sequence[Counted]], None],
+    *,
+    may_be_known: Callable[[Counted], bool] | None = None,
+    heavy: bool = False,
+) -> dict[str, Ledger]:
+    """Have `count` put each revision's `items` into its ledger, and save them all.
+
+    An item's unit is looked up unless `may_be_known` is false for it.
+    """
+    units = {revision: [item.unit for item in filter(may_be_known, some)] for revision, some in items.items()}
+    stored = await _load(transaction, units)
+
+    def count_all() -> dict[str, tuple[Ledger, _Stored]]:
+        results = {name: _count_one(name, stored[name], some, count) for name, some in items.items()}
+        return {revision: result for revision, result in results.items() if result}
+
+    counted = await off_loop(count_all) if heavy or len(items) > _LEDGERS_ON_LOOP else count_all()
+    await _save(transaction, counted)
+    return {revision: ledger for revision, (ledger, _) in counted.items()}
+
+
+def _count_one(
     revision: str,
+    stored: _Stored,
     items: Sequence[Counted],
     count: Callable[[Ledger, Sequence[Counted]], None],
-    units: Iterable[str],
-) -> Ledger:
-    """Have `count` put `items` into the ledger, and save it.
-
-    If that raises, it is a bug. It is logged, and the items that cause it go uncounted: their rows are kept.
-    """
+) -> tuple[Ledger, _Stored] | None:
+    """If `count` raises, it is a bug. It is logged, and the items that cause it go uncounted."""
 
     def counted(start: _Stored, some: Sequence[Counted]) -> tuple[Ledger, _Stored]:
         ledger = start.decode()
@@ -92,17 +123,13 @@ async def count_safely(
             return bool(counted(stored._replace(units=own), [item]))
         return False
 
-    stored = await _load(transaction, revision, units)
     try:
-        ledger, encoded = counted(stored, items)
+        return counted(stored, items)
     except Exception:
         log.exception("Rows of revision %s are stored, but a bug keeps some out of its results", revision)
-        try:
-            ledger, encoded = counted(stored, list(filter(can_be_counted, items)))
-        except Exception:
-            return Ledger()
-    await _save(transaction, revision, ledger, encoded)
-    return ledger
+    with suppress(Exception):
+        return counted(stored, list(filter(can_be_counted, items)))
+    return None
 
 
 async def forget_recent(transaction: Transaction, revision: str, variant: str) -> None:
@@ -140,39 +167,55 @@ def _encode_unit(unit: Unit, now: float) -> Row:
     return unit.first_seen, unit.last_seen or now, unit.variant, segments, as_json(unit.readings), latest
 
 
-async def _load(reader: Reader, revision: str, units: Iterable[str]) -> _Stored:
-    rows = await reader.fetch("SELECT variants, recent FROM ai_tallies WHERE revision = $1", revision)
-    tallies, recent = rows[0] if rows else ("{}", "{}")
-    known = await reader.fetch_among(
-        f"SELECT unit, {', '.join(UNIT_COLUMNS)} FROM ai_units WHERE revision = $1 AND unit IN ({{among}})",
-        list(set(units)),
-        revision,
+async def _load(reader: Reader, units: Mapping[str, Iterable[str]]) -> dict[str, _Stored]:
+    """These revisions, each with these of its units."""
+    wanted = {revision: set(some) for revision, some in units.items()}
+    records: dict[str, dict[str, Row]] = {revision: {} for revision in wanted}
+    # The `||` keeps the planner from looking up every pair of a unit and a revision.
+    for row in await reader.fetch_among(
+        f"""SELECT revision, unit, {", ".join(UNIT_COLUMNS)} FROM ai_units
+            WHERE unit IN ({{among}}) AND revision || '' IN ({marks(len(wanted))})""",
+        sorted(set().union(*wanted.values())),
+        *wanted,
+    ):
+        if row[1] in wanted[row[0]]:
+            records[row[0]][row[1]] = row[2:]
+    rows = await reader.fetch_among(
+        "SELECT revision, variants, recent FROM ai_tallies WHERE revision IN ({among})", list(wanted)
     )
-    return _Stored(tallies, recent, {row[0]: row[1:] for row in known})
+    sums = dict.fromkeys(wanted, ("{}", "{}")) | {row[0]: (row[1], row[2]) for row in rows}
+    return {revision: _Stored(*sums[revision], records[revision]) for revision in wanted}
 
 
-async def _save(transaction: Transaction, revision: str, ledger: Ledger, encoded: _Stored) -> None:
+async def _save(transaction: Transaction, ledgers: Mapping[str, tuple[Ledger, _Stored]]) -> None:
+    tallies: list[Row] = []
+    units: list[Row] = []
+    ratings: list[Row] = []
+    checkpoints: list[Row] = []
+    for revision, (ledger, encoded) in ledgers.items():
+        tallies.append((revision, encoded.tallies, encoded.recent))
+        units += [(revision, unit, *row) for unit, row in encoded.units.items()]
+        ratings += [(*key, revision, value) for key, value in ledger.rated.items()]
+        checkpoints += [(time(), revision, each.measure, as_json(each.sums)) for each in ledger.checkpoints]
     await transaction.insert_clean(
         "ai_tallies",
         ("revision", "variants", "recent"),
-        [(revision, encoded.tallies, encoded.recent)],
+        tallies,
         "ON CONFLICT (revision) DO UPDATE SET variants = excluded.variants, recent = excluded.recent",
     )
     await transaction.insert_clean(
         "ai_units",
         ("revision", "unit", *UNIT_COLUMNS),
-        [(revision, unit, *row) for unit, row in encoded.units.items()],
-        "ON CONFLICT (revision, unit) DO UPDATE SET "
+        units,
+        "ON CONFLICT (unit, revision) DO UPDATE SET "
         + ", ".join(f"{column} = excluded.{column}" for column in UNIT_COLUMNS),
     )
     await transaction.insert_clean(
         "ai_ratings",
         ("request_id", "unit", "measure", "revision", "value"),
-        [(*key, revision, value) for key, value in ledger.rated.items()],
+        ratings,
         "ON CONFLICT (request_id, revision, unit, measure) DO UPDATE SET value = excluded.value",
     )
     await transaction.insert_clean(
-        "ai_checkpoints",
-        ("created_at", "revision", "measure", "variants"),
-        [(time(), revision, each.measure, as_json(each.sums)) for each in ledger.checkpoints],
+        "ai_checkpoints", ("created_at", "revision", "measure", "variants"), checkpoints
     )

@@ -1,36 +1,59 @@
 """Writing a batch of records, and the counts that go with them."""
 
-from collections.abc import Collection, Sequence
-from functools import partial
+from collections.abc import Sequence
 from operator import attrgetter
 
 from abgate.evidence.ledger import Ledger
 from abgate.evidence.records import Assignment, Capture, OnlineScore, Record, grouped
 from abgate.store.agreement import pair_with_thumbs
+from abgate.store.counting_rules import CountingRules
 from abgate.store.database import Transaction
 from abgate.store.ledger import count_safely
+from abgate.store.outcome_counts import join_waiting
+from abgate.store.request_index import index_assignments, index_captures, index_scores
 from abgate.store.requests import request_answered_by
+
+_NO_RULES = CountingRules()
+_REVISION = attrgetter("revision")
 
 
 async def write_records(
-    transaction: Transaction,
-    records: Sequence[Record],
-    guarded: Collection[str] = (),
-    every_unit: Collection[str] = (),
+    transaction: Transaction, records: Sequence[Record], rules: CountingRules = _NO_RULES
 ) -> None:
-    """`guarded` and `every_unit` name the revisions to which those options of `count_requests` apply."""
     if assignments := [record for record in records if type(record) is Assignment]:
         await _insert_assignments(transaction, assignments)
-        for revision, rows in grouped(assignments, attrgetter("revision")).items():
-            count = partial(
-                Ledger.count_requests, guarded=revision in guarded, every_unit=revision in every_unit
-            )
-            returning = (row.unit for row in rows if row.keyed_by != "generated_id")
-            await count_safely(transaction, revision, rows, count, returning)
-    if len(assignments) < len(records):
-        await _write_scores(transaction, [record for record in records if type(record) is OnlineScore])
-        captures = [record for record in records if type(record) is Capture]
+        await index_assignments(transaction, len(assignments))
+        await _count_assignments(transaction, assignments, rules)
+    if len(assignments) == len(records):
+        return
+    if scores := [record for record in records if type(record) is OnlineScore]:
+        await transaction.insert("ai_online_scores", OnlineScore._fields, scores)
+        await index_scores(transaction, len(scores))
+        by_revision = grouped(scores, _REVISION)
+        await count_safely(transaction, by_revision, Ledger.count_scores)
+        for revision, rows in by_revision.items():
+            await pair_with_thumbs(transaction, revision, (row.request_id for row in rows))
+    if captures := [record for record in records if type(record) is Capture]:
         await transaction.insert("ai_captures", Capture._fields, captures)
+        await index_captures(transaction, len(captures))
+
+
+async def _count_assignments(transaction: Transaction, rows: list[Assignment], rules: CountingRules) -> None:
+    def count(ledger: Ledger, some: Sequence[Assignment]) -> None:
+        revision = some[0].revision
+        ledger.count_requests(
+            some, guarded=revision in rules.guarded, every_unit=revision in rules.every_unit
+        )
+
+    ledgers = await count_safely(
+        transaction, grouped(rows, _REVISION), count, may_be_known=lambda row: row.keyed_by != "generated_id"
+    )
+    if rules.outcomes:
+        enrolled: dict[str, list[str]] = {}
+        for revision, ledger in ledgers.items():
+            for unit in ledger.enrolled:
+                enrolled.setdefault(unit, []).append(revision)
+        await join_waiting(transaction, enrolled, rules.outcomes)
 
 
 async def _insert_assignments(transaction: Transaction, rows: list[Assignment]) -> None:
@@ -50,10 +73,3 @@ async def _insert_assignments(transaction: Transaction, rows: list[Assignment]) 
                     WHERE id > $1 AND id = {request_answered_by("a.response_id")})""",
             newest or 0,
         )
-
-
-async def _write_scores(transaction: Transaction, scores: list[OnlineScore]) -> None:
-    await transaction.insert("ai_online_scores", OnlineScore._fields, scores)
-    for revision, rows in grouped(scores, attrgetter("revision")).items():
-        await count_safely(transaction, revision, rows, Ledger.count_scores, (row.unit for row in rows))
-        await pair_with_thumbs(transaction, revision, (row.request_id for row in rows))

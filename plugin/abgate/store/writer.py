@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from secrets import token_hex
 from time import monotonic
@@ -12,12 +12,13 @@ from traceback import format_tb
 from abgate.errors import StoreError
 from abgate.evidence.records import Record
 from abgate.store import feedback, processes
+from abgate.store.counting_rules import CountingRules
 from abgate.store.database import Database
 from abgate.store.traffic import write_records
 
 BATCH_SECONDS = 0.25
 _LARGEST_BATCH = 2048
-_PARTING_PATIENCE = 20  # seconds to wait at shutdown for a store that is away
+_SHUTDOWN_SECONDS = 20  # to wait for a store that is away
 
 log = logging.getLogger("abgate.store")
 
@@ -29,10 +30,7 @@ class Writer:
         self.process = token_hex(8)
         self.limit = limit
         self.generation: int | None = None
-        self.metrics: Collection[str] = ()  # the feedback labels that tests are decided by
-        self.test_of: Mapping[str, str] = {}  # by alias
-        self.guarded: Collection[str] = ()  # the revisions whose recent requests guardrails read
-        self.every_unit: Collection[str] = ()  # those whose outcomes or segments need a row for every unit
+        self.rules = CountingRules()
         self.on_drop: Callable[[int], None] = lambda rows: None
         self._database = database
         self._queue: deque[Record] = deque()
@@ -84,9 +82,9 @@ class Writer:
                 flushed.set()
                 written_at = monotonic()
 
-    async def part(self) -> None:
-        """After `run` has been cancelled: write the rest, and sign off."""
-        deadline = monotonic() + _PARTING_PATIENCE
+    async def close(self) -> None:
+        """After `run` has been cancelled: write the rest, and remove this process's heartbeat."""
+        deadline = monotonic() + _SHUTDOWN_SECONDS
         while self.depth and monotonic() < deadline:
             if not await self._write_what_is_queued():
                 await asyncio.sleep(BATCH_SECONDS)
@@ -104,14 +102,14 @@ class Writer:
                 has_feedback = await self._write_batch()
             if has_feedback:
                 async with self._database.write() as transaction:
-                    if await feedback.join_new(transaction, self.metrics, self.test_of):
+                    if await feedback.join_new(transaction, self.rules):
                         self._wake.set()
         except StoreError as error:
             if self._healthy:
                 log.warning("Rows wait in memory, because %s", error)
             self._healthy = False
         except Exception as error:
-            self._narrow_down(error)
+            self._isolate_bad_record(error)
         else:
             if not self._healthy:
                 log.warning("The store is back")
@@ -126,7 +124,7 @@ class Writer:
         async with self._database.write() as transaction:
             written = await processes.beat(transaction, self.process, self.generation)
             if self._batch and written < self._batch_number:
-                await write_records(transaction, self._batch, self.guarded, self.every_unit)
+                await write_records(transaction, self._batch, self.rules)
                 await processes.mark_batch(transaction, self.process, self._batch_number)
             has_feedback = await feedback.any_new(transaction)
         self._settle()
@@ -139,7 +137,7 @@ class Writer:
         self._settled += len(self._batch)
         self._batch = []
 
-    def _narrow_down(self, error: Exception) -> None:
+    def _isolate_bad_record(self, error: Exception) -> None:
         """The store refused something. Halve the batch until the record at fault is alone, and drop it."""
         if self._batch:
             self._wake.set()

@@ -13,11 +13,21 @@ ALTER TABLE ai_experiment_assignments ADD COLUMN failure TEXT;
 ALTER TABLE ai_experiment_assignments ADD COLUMN response_id TEXT;
 
 -- `first_seen`, `variant` and `segments` are those of the unit's first assigned request.
-ALTER TABLE ai_units ADD COLUMN first_seen DOUBLE PRECISION;
-ALTER TABLE ai_units ADD COLUMN last_seen DOUBLE PRECISION;
-ALTER TABLE ai_units ADD COLUMN variant TEXT;
-ALTER TABLE ai_units ADD COLUMN segments TEXT;  -- JSON
-ALTER TABLE ai_units ADD COLUMN latest TEXT;  -- JSON: its part in the guardrails' window
+-- The key starts with the unit, so that an outcome finds it in every revision.
+ALTER TABLE ai_units RENAME TO ai_units_before;
+CREATE TABLE ai_units (
+    revision TEXT NOT NULL,
+    unit TEXT NOT NULL,
+    readings TEXT NOT NULL,  -- JSON: running sums, by variant and measure
+    first_seen DOUBLE PRECISION,
+    last_seen DOUBLE PRECISION,
+    variant TEXT,
+    segments TEXT,  -- JSON
+    latest TEXT,  -- JSON: its part in the guardrails' window
+    PRIMARY KEY (unit, revision)
+);
+INSERT INTO ai_units (revision, unit, readings) SELECT revision, unit, readings FROM ai_units_before;
+DROP TABLE ai_units_before;
 
 ALTER TABLE ai_events ADD COLUMN revision TEXT;
 ALTER TABLE ai_events ADD COLUMN change TEXT;
@@ -48,3 +58,56 @@ ALTER TABLE ai_online_scores ADD COLUMN counted_thumb DOUBLE PRECISION;  -- the 
 ALTER TABLE ai_captures ADD COLUMN tools TEXT NOT NULL DEFAULT '[]';  -- JSON: the caller's tools
 ALTER TABLE ai_captures ADD COLUMN tool_calls TEXT NOT NULL DEFAULT '[]';  -- JSON: those of the answer
 ALTER TABLE ai_captures ADD COLUMN ending TEXT;
+
+-- Feedback that finds no request is limited by its size in bytes.
+ALTER TABLE ai_feedback ADD COLUMN size INTEGER;
+CREATE INDEX ai_feedback_unmatched ON ai_feedback (id, size, created_at)
+    WHERE stage = 'waiting' AND size IS NOT NULL;
+
+-- What the application reported about a unit. It happened between `at` and `slack` seconds later.
+CREATE TABLE ai_outcomes (
+    id {id},
+    key BIGINT,  -- a hash of its id, or of a file's row
+    unit TEXT NOT NULL,
+    metric TEXT NOT NULL,
+    value DOUBLE PRECISION NOT NULL,
+    at DOUBLE PRECISION NOT NULL,
+    slack DOUBLE PRECISION NOT NULL,
+    dated INTEGER NOT NULL,  -- 0 if `at` is only the time of its arrival
+    waiting_since DOUBLE PRECISION  -- null once a test has its unit
+);
+CREATE UNIQUE INDEX ai_outcomes_by_key ON ai_outcomes (key);
+CREATE INDEX ai_outcomes_by_unit ON ai_outcomes (unit);
+CREATE INDEX ai_outcomes_waiting ON ai_outcomes (waiting_since) WHERE waiting_since IS NOT NULL;
+
+-- The measure under which each metric's outcomes are counted.
+CREATE TABLE ai_outcome_rules (
+    metric TEXT PRIMARY KEY,
+    measure TEXT NOT NULL,
+    recount_after TEXT  -- while a changed rule is being applied: the last unit that is done
+);
+
+-- For each term that requests are filtered by, the blocks of 64 assignment ids that hold it.
+CREATE TABLE ai_request_blocks (
+    term TEXT NOT NULL,
+    block BIGINT NOT NULL,
+    PRIMARY KEY (term, block)
+);
+CREATE INDEX ai_request_blocks_by_age ON ai_request_blocks (block);
+INSERT INTO ai_request_blocks
+    SELECT 'request', id / 64 FROM ai_experiment_assignments
+    UNION SELECT 'experiment:' || experiment, id / 64 FROM ai_experiment_assignments
+    UNION SELECT 'revision:' || revision, id / 64 FROM ai_experiment_assignments
+    UNION SELECT 'variant:' || variant, id / 64 FROM ai_experiment_assignments
+    UNION SELECT 'outcome:' || outcome, id / 64 FROM ai_experiment_assignments;
+INSERT INTO ai_request_blocks
+    WITH scored AS (SELECT DISTINCT request_id, score, passed FROM ai_online_scores)
+    SELECT term, block FROM (
+        SELECT request_id, 'label:' || label AS term FROM ai_feedback
+        UNION SELECT request_id, 'captured' FROM ai_captures
+        UNION SELECT request_id, 'score:' || score FROM scored
+        UNION SELECT request_id, 'passed:' || passed FROM scored WHERE passed IS NOT NULL
+        UNION SELECT request_id, 'result:' || passed || ':' || score FROM scored WHERE passed IS NOT NULL
+    ) AS terms
+    JOIN (SELECT DISTINCT request_id, id / 64 AS block FROM ai_experiment_assignments) AS a USING (request_id)
+    GROUP BY term, block;

@@ -1,0 +1,51 @@
+"""The route that lists recent requests."""
+
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from abgate.admin.operation import Operations
+from abgate.catalog.resolved import Catalog
+from abgate.errors import InputError
+from abgate.store.browse import ENDINGS, RequestFilter, browse
+from abgate.store.database import Database
+from abgate.store.listed import ListedRequest
+from abgate.store.writer import Writer
+
+operations = Operations()
+
+
+class Requests(Struct, frozen=True):
+    """A page may be short and still have a `next_cursor`, where the search for it took long."""
+
+    requests: list[ListedRequest]
+    next_cursor: int | None
+
+
+@operations.add("GET", "/requests")
+async def list_requests(
+    catalog: Catalog, database: Database, writer: Writer, given: RequestFilter
+) -> Requests:
+    """The requests that match every filter, newest first."""
+    check_filter(catalog, given)
+    await writer.flush()
+    page = await browse(database, given)
+    return Requests(page.items, page.next_cursor)
+
+
+def check_filter(catalog: Catalog, wanted: RequestFilter) -> None:
+    """Tests, variants, labels and scores are not checked: the store holds earlier ones too."""
+    if wanted.outcome is not None:
+        _require("outcome", wanted.outcome, [*ENDINGS, *catalog.config.experiments.metrics])
+    if wanted.segment is not None:
+        name, colon, _ = wanted.segment.partition(":")
+        tests = (test for test in catalog.tests.values() if wanted.experiment in (None, test.name))
+        _require("segment", name, {segment for test in tests for segment in test.spec.segments})
+        if not colon:
+            raise InputError(f"a segment is filtered by its name and a value, as in segment={name}:VALUE")
+
+
+def _require(kind: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        choices = f"choose from {', '.join(sorted(known))}" if known else "none is declared"
+        raise InputError(f"there is no {kind} {name!r}; {choices}")

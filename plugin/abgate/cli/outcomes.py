@@ -1,0 +1,82 @@
+"""`abgate outcomes`."""
+
+import argparse
+import asyncio
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from abgate.cli import DONE, add_config_option, add_json_option
+from abgate.config.settings import Experiments
+from abgate.datasets.rows import Table, read_table
+from abgate.errors import InputError
+from abgate.evidence.metrics import outcome_metrics
+from abgate.rollout.load import load_for_reading
+from abgate.store.database import PAUSE_FOR_OTHER_WRITERS
+from abgate.store.outcome_staging import staged
+from abgate.store.outcomes import Receipt, Reported, add_outcomes
+from abgate.store.schema import open_database
+from abgate.store.state import read_salt
+from abgate.traffic.outcome_reports import OutcomeReport, ReportReader
+
+_COLUMNS = OutcomeReport.__struct_fields__
+_BATCH = 4096
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        type=Path,
+        help="with the columns unit and metric, and perhaps value, id and at",
+    )
+    add_config_option(parser)
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    experiments = load_for_reading(args.config).config.experiments
+    table = read_table(args.file, _COLUMNS)
+    if missing := [name for name in ("unit", "metric") if name not in table.columns]:
+        raise InputError(
+            f"{args.file}: there is no column {missing[0]!r}; its columns are {', '.join(table.columns)}"
+        )
+    unused = [name for name in table.columns if name not in _COLUMNS]
+    if unused and (absent := [name for name in _COLUMNS if name not in table.columns]):
+        print(f"Note: ignoring {', '.join(unused)}. The file has no {' or '.join(absent)}.", file=sys.stderr)
+    receipt = asyncio.run(_import(args.file, table, experiments))
+    if args.json:
+        print(msgspec.json.format(msgspec.json.encode(receipt)).decode())
+    else:
+        print(
+            f"{receipt.accepted:,} accepted, {receipt.repeated:,} repeated, {receipt.unmatched:,} unmatched"
+        )
+        if receipt.unmatched:
+            print("An unmatched outcome's unit is in no test. The unit is the id that `assign_by` names.")
+    return DONE
+
+
+async def _import(path: Path, table: Table, experiments: Experiments) -> Receipt:
+    """Every row is checked first. Then they are stored in batches, between which the gateways write."""
+    metrics, receipt = outcome_metrics(experiments.metrics), Receipt()
+    async with open_database(experiments.store, create=False) as database:
+        reader = ReportReader(metrics, await read_salt(database))
+        with staged(_rows(path, table, reader)) as reports:
+            while batch := list(islice(reports, _BATCH)):
+                async with database.write() as transaction:
+                    receipt += await add_outcomes(transaction, batch, metrics)
+                await asyncio.sleep(PAUSE_FOR_OTHER_WRITERS)
+    return receipt
+
+
+def _rows(path: Path, table: Table, reader: ReportReader) -> Iterator[tuple[Reported, bool]]:
+    for place, row in table.rows():
+        unit, metric, value, given_id, at = (row.get(name, "").strip() for name in _COLUMNS)
+        report = OutcomeReport(unit=unit, metric=metric, value=value, id=given_id, at=at)
+        outcome = reader.read(report, f"{path}, {place}")
+        if not given_id:
+            outcome = outcome._replace(key=reader.content_key(outcome))
+        yield Reported(outcome, unit), bool(given_id)

@@ -1,0 +1,158 @@
+"""Finding the requests that match a filter, newest first."""
+
+from collections.abc import AsyncIterator, Iterator
+from time import monotonic, time
+from typing import Annotated, get_args
+
+from msgspec import Meta
+
+from abgate.evidence.ratings import THUMB_VALUES
+from abgate.pacing import off_loop
+from abgate.store.database import Reader, Row
+from abgate.store.listed import ListedRequest, read_listed
+from abgate.store.pages import Page, Paging
+from abgate.store.request_index import BLOCK, CAPTURED, EVERY, blocks_with, join_latest, score_terms, terms
+from abgate_hooks import Outcome, rawjson
+
+ENDINGS: tuple[str, ...] = get_args(Outcome)
+SEARCH_SECONDS = 2.0
+_BLOCKS_AT_ONCE = 16
+_CAPTURES_AT_ONCE = 128
+
+Wanted = Annotated[str, Meta(min_length=1, max_length=512)]
+
+
+class RequestFilter(Paging, frozen=True, forbid_unknown_fields=True):
+    """`outcome` is how the request ended, or an outcome metric that its unit has. `segment` is NAME:VALUE."""
+
+    experiment: Wanted | None = None
+    revision: Wanted | None = None
+    variant: Wanted | None = None
+    label: Wanted | None = None
+    score: Wanted | None = None
+    passed: bool | None = None
+    outcome: Wanted | None = None
+    segment: Wanted | None = None
+    text: Wanted | None = None
+
+
+async def browse(reader: Reader, wanted: RequestFilter) -> Page[ListedRequest]:
+    """A search that takes too long ends its page early, with a cursor from which it goes on."""
+    deadline = monotonic() + SEARCH_SECONDS
+    found: list[int] = []
+    next_cursor = None
+    async for ids, searched_down_to in _matches(reader, wanted):
+        found += ids
+        if len(found) > wanted.limit:
+            del found[wanted.limit :]
+            next_cursor = found[-1]
+            break
+        if monotonic() > deadline:
+            next_cursor = searched_down_to or None
+            break
+    return Page(await read_listed(reader, found), next_cursor)
+
+
+async def _matches(reader: Reader, wanted: RequestFilter) -> AsyncIterator[tuple[list[int], int]]:
+    """The ids that match, a few blocks at a time, each time with the lowest id that has been looked at."""
+    before = wanted.cursor or 2**62
+    index_terms = _terms(wanted)
+    while blocks := await blocks_with(reader, index_terms, below=-(-before // BLOCK), limit=_BLOCKS_AT_ONCE):
+        ids = await _matches_in(reader, wanted, blocks, before)
+        if wanted.text:
+            for start in range(0, len(ids), _CAPTURES_AT_ONCE):
+                part = ids[start : start + _CAPTURES_AT_ONCE]
+                yield await _with_text(reader, part, wanted.text), part[-1]
+            ids = []
+        before = blocks[-1] * BLOCK
+        yield ids, before
+
+
+def _terms(wanted: RequestFilter) -> list[str]:
+    found = [
+        *terms(label=wanted.label),
+        *score_terms(wanted.score, wanted.passed)[:1],
+        *terms(outcome=wanted.outcome if wanted.outcome in ENDINGS else None),
+        *terms(segment=wanted.segment, revision=wanted.revision),
+        *terms(variant=wanted.variant, experiment=wanted.experiment),
+    ]
+    if wanted.text:
+        found.insert(0, CAPTURED)
+    return found or [EVERY]
+
+
+async def _matches_in(reader: Reader, wanted: RequestFilter, blocks: list[int], before: int) -> list[int]:
+    values: list[object] = []
+
+    def mark(value: object) -> str:
+        values.append(value)
+        return f"${len(values)}"
+
+    ranges = " OR ".join(
+        f"(id >= {mark(block * BLOCK)} AND id < {mark(min((block + 1) * BLOCK, before))})" for block in blocks
+    )
+    conditions = [f"({ranges})"]
+    for column in ("experiment", "revision", "variant"):
+        if (value := getattr(wanted, column)) is not None:
+            conditions.append(f"{column} = {mark(value)}")
+    if wanted.variant is None:  # a shadow is shown beside its control
+        conditions.append("role <> 'shadow'")
+    if wanted.outcome in ENDINGS:
+        conditions.append(f"outcome = {mark(wanted.outcome)}")
+    elif wanted.outcome:
+        conditions.append(
+            _has("ai_outcomes", f"unit = a.unit AND metric = {mark(wanted.outcome)} AND value <> 0")
+        )
+    if wanted.label in THUMB_VALUES:  # of two thumbs, the later counts
+        conditions.append(
+            f"""{mark(wanted.label)} = (SELECT label FROM ai_feedback WHERE request_id = a.request_id
+                AND label IN ('thumbs_up', 'thumbs_down') ORDER BY created_at DESC, id DESC LIMIT 1)"""
+        )
+    elif wanted.label:
+        conditions.append(_has("ai_feedback", f"request_id = a.request_id AND label = {mark(wanted.label)}"))
+    if wanted.score or wanted.passed is not None:
+        score = f" AND score = {mark(wanted.score)}" if wanted.score else ""
+        passed = "" if wanted.passed is None else f" AND passed = {mark(int(wanted.passed))}"
+        same_answer = "request_id = a.request_id AND experiment = a.experiment AND variant = a.variant"
+        conditions.append(_has("ai_online_scores", same_answer + score + passed))
+    rows = await reader.fetch(
+        f"SELECT id FROM ai_experiment_assignments a WHERE {' AND '.join(conditions)}", *values
+    )
+    return sorted((row[0] for row in rows), reverse=True)
+
+
+def _has(table: str, condition: str) -> str:
+    """EXISTS would let PostgreSQL read the whole table into a hash."""
+    return f"(SELECT 1 FROM {table} WHERE {condition} LIMIT 1) IS NOT NULL"
+
+
+async def _with_text(reader: Reader, ids: list[int], text: str) -> list[int]:
+    """In Python, since SQLite knows upper and lower case in ASCII alone."""
+    captures = await reader.fetch_among(
+        f"""SELECT a.id, c.input, c.output
+            FROM ai_experiment_assignments a {join_latest("ai_captures", "c", to="a")}
+            WHERE c.experiment = a.experiment AND c.variant = a.variant AND c.created_at >= a.created_at
+            AND c.expires_at > $1 AND a.id IN ({{among}})""",
+        ids,
+        time(),
+    )
+    return await off_loop(_holding, captures, text.casefold()) if captures else []
+
+
+def _holding(captures: list[Row], text: str) -> list[int]:
+    found = (
+        assignment
+        for assignment, messages, output in captures
+        if any(text in part.casefold() for part in (output, *_texts(rawjson.value(messages.encode()))))
+    )
+    return sorted(set(found), reverse=True)
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _texts([part for key, part in value.items() if key not in ("role", "type")])
+    elif isinstance(value, list):
+        for part in value:
+            yield from _texts(part)
