@@ -2,7 +2,9 @@
 
 import json
 
+from abgate.testing import Scripted
 from abgate.testing.wire import WRITERS, Content
+from abgate_hooks import Usage
 from benchmarks.rig.workloads import INPUT_TOKENS, PATHS, PROVIDER_MODEL, Workload
 
 _HEADERS = {
@@ -39,7 +41,8 @@ _CHAT_USAGE = {
 def pieces(path: str, workload: Workload) -> list[bytes]:
     """A whole answer is one piece. A stream has one for each frame, which is an HTTP chunk of its own."""
     request = {"model": PROVIDER_MODEL, "stream_options": {"include_usage": True}}
-    content = Content(request, "".join(workload.words), None, INPUT_TOKENS, len(workload.words))
+    usage = Usage(input_tokens=INPUT_TOKENS, output_tokens=len(workload.words))
+    content = Content(request, Scripted(text="".join(workload.words)), usage)
     writer, is_chat = WRITERS[path], path == PATHS["chat"]
     if not workload.chunks:
         answer = writer.whole(content)
