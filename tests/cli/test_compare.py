@@ -96,3 +96,23 @@ def test_bad_input_is_explained_and_writes_nothing(arguments, message, capsys):
 def test_a_gate_that_makes_no_sense_is_refused(flags):
     with pytest.raises(SystemExit, match="2"):
         main([*COMPARE, *flags])
+
+
+def test_two_outputs_may_not_share_a_file(capsys):
+    assert main([*COMPARE, "--output", "both", "--html", "./both"]) == 2
+    assert "written twice" in capsys.readouterr().err and not Path("both").exists()
+
+
+@pytest.mark.parametrize(("margin", "status"), [("5%", 1), ("0.9", 0)])
+def test_not_worse_by_sets_the_exit_status(margin, status):
+    assert main([*COMPARE, "--not-worse-by", margin]) == status
+
+
+def test_common_only_says_what_it_left_out(capsys):
+    lines = Path("improved.csv").read_bytes().splitlines(keepends=True)
+    Path("improved.csv").write_bytes(b"".join(lines[:-2]))
+    assert main(COMPARE) == 2
+    assert "--common-only" in capsys.readouterr().err
+    assert main([*COMPARE, "--common-only"]) == 0
+    out = capsys.readouterr().out
+    assert "erred of 10" in out and "Note: Left out 2 cases missing from improved.csv: 11, 12" in out

@@ -7,8 +7,9 @@ import pytest
 from abgate import compare_inputs_to_output
 from abgate.compare.alignment import align
 from abgate.compare.combined import combined_sheet
-from abgate.compare.gates import max_broken, min_pass_rate, no_regression, overall
+from abgate.compare.gates import max_broken, min_pass_rate, no_regression, not_worse_by, overall
 from abgate.compare.summary import summarize
+from abgate.margin import Margin
 from tests.compare.files import results_file
 
 RESULTS = Path(__file__).parents[2] / "fixtures" / "results"
@@ -248,3 +249,60 @@ def test_a_lower_number_is_a_regression():
     before, after = ([str(n + drop * (1 + n % 2)) for n in range(10)] for drop in (0, -1))
     assert overall(regression(run("a", before), run("b", after))) == "failed"
     assert overall(regression(run("b", after), run("a", before))) == "passed"
+
+
+def test_a_gate_on_a_score_that_nothing_passes_is_inconclusive():
+    comparison = align([run("a", "-" * 30), run("b", "-" * 30)])
+    summary = summarize(comparison)
+    assert overall(no_regression(comparison, summary)) == "inconclusive"
+    assert overall(max_broken(comparison, 0)) == "inconclusive"
+    assert overall(not_worse_by(comparison, summary, Margin.parse(0.5))) == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("after", "margin", "status", "reason"),
+    [
+        ("-" * 2 + "+" * 198, "5%", "passed", "shown to be within 5% of a"),
+        ("-" * 2 + "+" * 198, "0.05", "passed", "shown to be within 0.05 of a"),
+        ("-" * 40 + "+" * 160, "5%", "failed", "worse than a by more than 5%"),
+        ("+" * 10, "5%", "failed", "10 cases do not show"),
+        ("?" * 8 + "+" * 192, "5%", "inconclusive", "8 of 200 cases erred"),
+    ],
+    ids=range(5),
+)
+def test_not_worse_must_be_shown(after, margin, status, reason):
+    comparison = align([run("a", "+" * len(after)), run("b", after)])
+    (gate,) = not_worse_by(comparison, summarize(comparison), Margin.parse(margin))
+    assert gate.status == status and reason in gate.reason
+
+
+def test_common_only_compares_the_shared_cases_and_names_the_rest():
+    before = run("a", "+++-", id=list("1234"), text=list("wxyz"), cost=list("1248"))
+    after = run("b", "+-++", id=list("5432"), text=list("vzYx"), cost=list("1248"))
+    comparison = align([before, after], common_only=True)
+    summary = summarize(comparison)
+    assert list(comparison.ids) == ["2", "4"]
+    assert [(each.passed, each.failed, each.cost) for each in summary.runs] == [(1, 1, 10), (1, 1, 10)]
+    assert [(each.why, each.ids) for each in summary.left_out] == [
+        ("missing from", ["1"]),
+        ("extra in", ["5"]),
+        ("with another input in", ["3"]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ids", "message"), [(["3", "4"], "no case to compare"), (["3", "3"], "duplicate id")]
+)
+def test_common_only_still_refuses_what_cannot_be_compared(ids, message):
+    with pytest.raises(ValueError, match=message):
+        align([run("a", "++"), run("b", "++", id=ids)], common_only=True)
+
+
+def test_the_means_of_a_change_cover_the_same_cases():
+    (change,) = summarize(align([run("a", "+" * 30 + "-" * 10), run("b", "?" * 30 + "+" * 10)])).changes
+    assert (change.baseline_mean, change.mean, change.change, change.finding) == (0, 1, 1, "inconclusive")
+
+
+def test_a_lone_score_may_start_with_expected_but_an_expected_score_is_none():
+    assert run("a", "+", expected_team_score=["fail"]).score_names == ["exact", "expected_team"]
+    assert run("a", "+", expected_exact_score=["5"]).score_names == ["exact"]

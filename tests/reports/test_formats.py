@@ -5,7 +5,7 @@ import pytest
 from abgate.compare.alignment import align
 from abgate.compare.summary import summarize
 from abgate.decide.paired import describe_p_value
-from abgate.reports import numbers
+from abgate.reports import numbers, wording
 from abgate.reports.junit import write_junit
 from abgate.reports.terminal import print_summary
 from tests.compare.files import results_file
@@ -57,3 +57,16 @@ def test_junit_has_a_test_for_each_case_whatever_the_answers_hold(tmp_path):
 )
 def test_numbers_read_well_and_never_round_to_a_falsehood(format, value, text):
     assert format(value) == text
+
+
+@pytest.mark.parametrize(
+    ("kind", "means", "texts"),
+    [
+        ("number", [0.9993, 0.999], ["0.9993", "0.999"]),
+        ("number", [1200.2, 1200.4], ["1,200.2", "1,200.4"]),
+        ("number", [0.1 + 0.2, 0.3], ["0.3", "0.3"]),
+        ("pass_fail", [0.9993, 0.999], ["99.93%", "99.90%"]),
+    ],
+)
+def test_means_that_differ_never_read_the_same(kind, means, texts):
+    assert [wording.level(kind, mean, means) for mean in means] == texts

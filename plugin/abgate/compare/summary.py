@@ -155,15 +155,23 @@ def _failures(comparison: Comparison, run: ComparedRun, places: Sequence[int]) -
         yield Failure(case.id, answer.outcome, case.input, response, answer.problem())
 
 
+def _broken_ids(comparison: Comparison, run: ComparedRun, score: str) -> Iterator[str]:
+    before, after = comparison.runs[0].values[score], run.values[score]
+    for at in comparison.order:
+        old, new = before[at], after[at]
+        if old is not None and new is not None and new < old:
+            yield comparison.ids[at]
+
+
 def _change(comparison: Comparison, run: ComparedRun, score: str, alpha: float) -> ScoreChange:
-    kind, marks = comparison.scores[score], change_marks(comparison, run, score)
+    kind = comparison.scores[score]
     if kind == "label":
+        marks = change_marks(comparison, run, score)
         erred = marks.count("erred")
         return ScoreChange(
             run.name, score, kind, compared=len(marks) - erred, erred=erred, changed=marks.count("changed")
         )
     pairs = comparison.pairs(run, score)
-    worse = (comparison.ids[at] for at in comparison.order if marks[at] in ("broken", "lower"))
     counted = ScoreChange(
         run.name,
         score,
@@ -173,7 +181,7 @@ def _change(comparison: Comparison, run: ComparedRun, score: str, alpha: float) 
         changed=pairs.fixed + pairs.broken,
         fixed=pairs.fixed,
         broken=pairs.broken,
-        broken_ids=list(islice(worse, min(pairs.broken, _EXAMPLES))),
+        broken_ids=list(islice(_broken_ids(comparison, run, score), min(pairs.broken, _EXAMPLES))),
         finding=pairs.finding(alpha),
     )
     if not pairs.compared:

@@ -24,7 +24,8 @@ class Worksheet:
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not empty, with its number."""
-        for number, values in enumerate(self._sheet.iter_rows(preserve_errors=True), 1):
+        rows = self._sheet.iter_rows(preserve_errors=True)
+        for number, values in enumerate(rows, 1):
             if "".join(cells := list(map(_text, values))).strip():
                 yield number, cells
 
