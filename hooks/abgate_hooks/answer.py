@@ -1,6 +1,8 @@
 """Reading a provider's answer as it passes: its usage, how it ended, and on request what it says."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -9,12 +11,14 @@ from msgspec import Raw
 from abgate_hooks import rawjson
 from abgate_hooks.dialects import Dialect
 from abgate_hooks.dialects.base import error_frame
-from abgate_hooks.dialects.content import as_objects, error_code
+from abgate_hooks.dialects.content import as_object, as_objects, error_code
 from abgate_hooks.output import UNKNOWN_USAGE, Output, Usage
+from abgate_hooks.rejection import Rejection
 from abgate_hooks.sse import Framer, frame_data, marked_frames
 
 _MOST_KEPT = 16 << 20
 _LONGEST_ID = 256
+_LONGEST_REFUSAL = 1 << 16
 
 
 class Answer:
@@ -26,6 +30,7 @@ class Answer:
         "_framer",
         "_id",
         "_kept",
+        "_refusal",
         "_reported",
         "_request",
         "failure",
@@ -43,6 +48,7 @@ class Answer:
         self.first_token_at: float | None = None
         self._dialect = dialect
         self._request = request
+        self._refusal = b""
         self._id: object = None
         self._reported: dict[str, Any] | None = None
         self._framer: Framer | None = None
@@ -80,6 +86,25 @@ class Answer:
         output = self.output
         return output.text if output and (output.text or not output.tool_calls) else None
 
+    @property
+    def refusal_code(self) -> str:
+        """The provider's code for an answer with an error status."""
+        with suppress(ValueError):
+            refusal = rawjson.value(self._refusal)
+            for envelope in as_objects(refusal) or [as_object(refusal)]:  # Gemini wraps it in an array
+                return error_code(envelope.get("error"))
+        return "error"
+
+    def refusal_names(self, model: str) -> bool:
+        """Whether an answer with an error status speaks of `model`."""
+        return bool(
+            re.search(rf"(?<![\w-]){re.escape(model)}(?![\w-])", self._refusal.decode(errors="replace"))
+        )
+
+    def read_refusal(self, body: bytes) -> None:
+        """Read an answer with an error status."""
+        self._refusal = body[:_LONGEST_REFUSAL]
+
     def read_whole(self, body: bytes) -> None:
         """Read an answer that is not streamed. It is not `finished` unless it is a JSON object."""
         try:
@@ -102,7 +127,7 @@ class Answer:
         block = self._framer.whole_frames(chunk)
         return self._read_frames(block) if block else block
 
-    def read_end(self, problem: str | None = None) -> bytes:
+    def read_end(self, problem: Rejection | None = None) -> bytes:
         """The stream has ended, perhaps for a `problem`. Returns the last bytes for the caller."""
         rest, told = self._framer.rest() if self._framer else b"", self.failure
         last = self._read_frames(rest + b"\n\n") if rest else rest  # it may lack only its blank line
@@ -110,8 +135,10 @@ class Answer:
             return rest if told else last
         if self.finished:
             return last[:-2]
-        self.failure = "incomplete_stream"  # an SDK takes a quiet end for a whole answer
-        return error_frame(problem or "The provider's stream ended before the answer was complete.")
+        self.failure = (
+            problem.code if problem else "incomplete_stream"
+        )  # an SDK takes a quiet end for a whole answer
+        return error_frame(str(problem or "The provider's stream ended before the answer was complete."))
 
     def _read_frames(self, block: bytes) -> bytes:
         if self.first_token_at is None and self._dialect.first_token.search(block):

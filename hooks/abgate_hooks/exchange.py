@@ -1,6 +1,6 @@
 """One request and its answer, as hooks and the host's handler see them."""
 
-from collections.abc import Coroutine
+from collections.abc import Mapping
 from random import getrandbits
 from time import monotonic, time_ns
 from typing import Any, Literal
@@ -14,7 +14,8 @@ from abgate_hooks.document import Document
 from abgate_hooks.headers import REQUEST_ID
 from abgate_hooks.limits import Limits
 from abgate_hooks.rejection import Rejection
-from abgate_hooks.relay import relay
+from abgate_hooks.relay import Relay, Secrets, unsent_refusal
+from abgate_hooks.resend import resend
 
 Outcome = Literal["ok", "error", "aborted"]
 
@@ -24,24 +25,28 @@ _LONGEST_ID = 256
 class Exchange:
     """A pre-route hook may change `model`, `key`, `document` and `headers`, and keep notes in `state`.
 
-    A post-response hook also finds `outcome`, `status`, `latency`, `first_token` and `answer`.
+    A post-response hook also finds `outcome`, `failure`, `status`, `latency`, `first_token` and `answer`.
     """
 
     __slots__ = (
-        "_original",
         "alias",
         "answer",
         "consumer",
         "dialect",
         "document",
+        "failed_over",
+        "failure",
         "headers",
         "id_is_callers",
         "key",
         "latency",
         "limits",
         "model",
+        "original",
+        "other_models",
         "outcome",
         "provider_model",
+        "rejected",
         "request",
         "request_id",
         "started",
@@ -54,6 +59,7 @@ class Exchange:
     alias: str  # the model that the caller asked for
     model: str  # the alias to route to
     stream: bool
+    original: bytes  # the body as the caller sent it
 
     def __init__(self, request: web.Request, dialect: Dialect, consumer: str | None, limits: Limits) -> None:
         given = request.headers.get(REQUEST_ID, "")
@@ -66,7 +72,11 @@ class Exchange:
         self.limits = limits
         self.headers = dict.fromkeys(dialect.id_headers, self.request_id)  # added to the answer
         self.state: dict[object, Any] = {}
+        self.other_models: tuple[str, ...] = ()  # aliases that may have answered this conversation before
         self.provider_model: str | None = None
+        self.failed_over = False
+        self.rejected = False  # for the caller's own credentials
+        self.failure: str | None = None  # why it is not `ok`, without the caller's or the model's words
         self.outcome: Outcome = "error"
         self.status: int | None = None
         self.latency = 0.0  # seconds
@@ -75,14 +85,17 @@ class Exchange:
         """Take the request's body. Raises Rejection where it is not a request in this dialect."""
         self.started = monotonic()
         try:
+            rawjson.check_size(body)
             fields = rawjson.fields(body)
             model = rawjson.value(fields.get("model"))
             if type(model) is not str or not model:
                 raise ValueError("'model' must be a string")
             self.dialect.check(fields)
+        except rawjson.TooManyValues as error:
+            raise Rejection(413, f"The request body {error}.", code="request_too_large") from None
         except ValueError as error:
             raise malformed(error) from None
-        self._original = body
+        self.original = body
         self.document = Document(self.dialect, fields)
         self.answer = Answer(self.dialect, fields)
         self.alias = self.model = model
@@ -97,13 +110,15 @@ class Exchange:
     @property
     def untouched(self) -> bytes | None:
         """The caller's own bytes, if no hook has changed the request."""
-        return None if self.document.changed or self.model != self.alias else self._original
+        changed = self.document.changed or self.model != self.alias or self.other_models
+        return None if changed else self.original
 
     def body(self, model: str | None = None, *, joined: bool = False) -> bytes:
         """The request to send upstream, with the hooks' changes. A stream is asked for its usage.
 
         `joined` gives one leading system message, for a provider that takes no second one.
         """
+        self.failed_over |= self.provider_model not in (None, model or self.model)
         self.provider_model = model or self.model
         try:
             fields = self.document.render(self.provider_model, joined=joined)
@@ -113,21 +128,40 @@ class Exchange:
         except ValueError as error:
             raise malformed(error) from None
 
-    def relay(
+    async def relay(
         self,
         upstream: ClientResponse,
         *,
         timeout: float = 600,
-        secret: str | None = None,
+        secret: Secrets = None,
         same_site: bool = False,
-    ) -> Coroutine[Any, Any, web.StreamResponse]:
+    ) -> web.StreamResponse:
         """Pass the provider's answer to the caller; a stream as it arrives.
 
         `timeout` bounds the wait for a whole answer, or for a stream's next frame.
         `secret` is blanked if an error repeats it. Cookies and redirects pass only with `same_site`,
         which is for a gateway that the caller's own credentials are meant for.
         """
-        return relay(self, upstream, timeout, secret, same_site)
+        relay = Relay(self.request, self.answer, self.limits, self.headers, timeout, secret, same_site)
+        self.status = upstream.status
+        response = await relay.run(upstream)
+        if upstream.status == 400 and (more_headers := self.amend(unsent_refusal(response))):
+            async with resend(
+                upstream.request_info, self.body(self.provider_model), more_headers, timeout
+            ) as again:
+                if again:
+                    self.status = again.status
+                    return await relay.run(again)
+        return response
+
+    def amend(self, refusal: bytes) -> Mapping[str, str] | None:
+        """Given the body of a 400: if a change of prompt caused it, the headers to add to a second try.
+
+        `body` then gives what to send. `relay` does all this by itself.
+        """
+        more_headers = self.dialect.amend(self.document.fields, refusal)
+        self.document.changed |= bool(more_headers)
+        return more_headers
 
     def observe(self, data: bytes, *, status: int = 200) -> bytes:
         """For a host that answers in its own way: show the whole answer, or each chunk of a stream.
@@ -137,6 +171,7 @@ class Exchange:
         """
         self.status = status
         if status >= 300:
+            self.answer.read_refusal(data)
             return data
         if not self.stream:
             self.answer.read_whole(data)
@@ -146,18 +181,24 @@ class Exchange:
     def close(self, error: BaseException | None) -> None:
         """Settle the outcome. An SDK may hang up the moment that it has read the last frame."""
         self.latency = monotonic() - self.started
+        answer = self.answer
         if isinstance(error, Rejection | web.HTTPException):
-            self.status = error.status
-        elif self.answer.failure or (self.status or 0) >= 300:
-            self.outcome = "error"
-        elif self.answer.finished:
+            self.status, self.rejected = error.status, error.status in (401, 403)
+            self.failure = _without_callers_text(error)
+        elif (self.status or 0) >= 300:
+            self.failure = f"The provider answered {self.status} ({answer.refusal_code})."
+        elif answer.failure:
+            self.failure = f"The provider's answer failed after it had begun ({answer.failure})."
+        elif answer.finished:
             self.outcome = "ok"
-        elif self.outcome == "aborted" or self._caller_left(error):
-            self.outcome = "aborted"
+        elif self._caller_left(error):
+            self.outcome, self.failure = "aborted", "The caller hung up, or stopped reading."
         elif error is not None:
-            self.status = self.status or 500
+            self.status, self.failure = self.status or 500, f"The handler raised {type(error).__name__}."
         elif self.status is None:  # the host answered without showing the bytes
             self.outcome = "ok"
+        else:
+            self.failure = "The provider's answer was not complete."
 
     def _caller_left(self, error: BaseException | None) -> bool:
         cancelled = error is not None and not isinstance(error, Exception)
@@ -165,5 +206,16 @@ class Exchange:
         return cancelled or transport is None or transport.is_closing()
 
 
-def malformed(error: ValueError) -> Rejection:
+def malformed(error: Exception) -> Rejection:
     return Rejection(400, f"The request body is not valid: {error}.")
+
+
+def _without_callers_text(error: Rejection | web.HTTPException) -> str:
+    """Only the messages about a provider are known to quote nothing from the request."""
+    if not isinstance(error, Rejection):
+        return f"The gateway answered {error.status}."
+    return (
+        str(error)
+        if error.code.startswith("provider_")
+        else f"The gateway answered {error.status} ({error.code})."
+    )

@@ -9,7 +9,7 @@ REQUEST_ID = istr("x-request-id")
 _CONTROL_CHARACTER = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 
 # These describe one connection, or a body as it was before aiohttp decompressed it.
-_ONE_HOP = tuple(
+ONE_HOP = tuple(
     istr(name)
     for name in (
         "accept-encoding",
@@ -33,7 +33,7 @@ _ONE_HOP = tuple(
 def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
     """A copy without the headers that hold for one hop only."""
     kept = headers.copy()
-    for name in _ONE_HOP:
+    for name in ONE_HOP:
         if name in kept:
             del kept[name]
     for named in headers.getall(hdrs.CONNECTION, ()):

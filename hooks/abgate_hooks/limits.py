@@ -1,5 +1,7 @@
-"""How large a body may be, and how long a caller may stall."""
+"""How large bodies may be, each and all together, and how long a caller may stall."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from aiohttp import StreamReader, hdrs, web
@@ -9,6 +11,8 @@ from abgate_hooks.rejection import Rejection
 from abgate_hooks.watchdog import Deadline, Watchdog
 
 MAX_BODY = 64 << 20
+MAX_IN_FLIGHT = 256 << 20
+_SMALL_BODY = 1 << 20  # these have half as much room again, so that large ones cannot crowd them out
 _CLOSE = {"Connection": "close"}
 
 
@@ -17,10 +21,16 @@ class TooLarge(ValueError):
         super().__init__(f"is over {limit / (1 << 20):g} MiB")
 
 
+class _NoRoom(Exception):
+    pass
+
+
 @dataclass(slots=True)
 class Limits:
     max_body: int = MAX_BODY
     caller_timeout: float = 60
+    max_in_flight: int = MAX_IN_FLIGHT
+    in_flight: int = 0  # bytes of the bodies that are being read or answered
     watchdog: Watchdog = field(default_factory=Watchdog)
     uploading: set[web.RequestHandler] = field(default_factory=set)  # connections whose body is on its way
 
@@ -32,13 +42,16 @@ class Limits:
                 raise TooLarge(self.max_body)
             # read() keeps the body for the host, but it holds to the app's limit, by default less than one
             # image, and it inflates in steps as large as that limit.
-            plain = length is not None and length <= request.client_max_size and not compressed
+            plain = (
+                length is not None and length <= min(request.client_max_size, _SMALL_BODY) and not compressed
+            )
             if (plain and request.content.is_eof()) or not request.can_read_body:  # or was read before
+                self._check_room(length or 0, length or 0)
                 return await request.read()
             self.uploading.add(request.protocol)
             try:
                 with Deadline(self.watchdog, self.caller_timeout):
-                    return await (request.read() if plain else read_all(request.content, self.max_body))
+                    return await (self._read_plain(request) if plain else self._read_pieces(request))
             finally:
                 self.uploading.discard(request.protocol)
         except TooLarge as error:
@@ -47,6 +60,11 @@ class Limits:
             raise Rejection(
                 413, f"The request body {error}.", code="request_too_large", headers=_CLOSE
             ) from None
+        except _NoRoom:
+            if compressed:
+                _give_up_on_the_rest(request)
+            message = f"The gateway holds {self.in_flight >> 20} MiB of requests already. Try again shortly."
+            raise Rejection(503, message, code="overloaded", headers={**_CLOSE, "Retry-After": "1"}) from None
         except TimeoutError:
             _give_up_on_the_rest(request)
             message = f"The request body did not arrive within {self.caller_timeout:g} s."
@@ -55,6 +73,41 @@ class Limits:
             raise Rejection(400, "The request body does not match its encoding.") from None
         except ConnectionError:  # nobody reads this answer, but the host's log is spared a traceback
             raise Rejection(400, "The request body broke off.") from None
+
+    @contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        self.in_flight += size
+        try:
+            yield
+        finally:
+            self.in_flight -= size
+
+    async def _read_plain(self, request: web.Request) -> bytes:
+        length = request.content_length or 0
+        self._check_room(length, length)
+        with self.holding(length):
+            return await request.read()
+
+    async def _read_pieces(self, request: web.Request) -> bytes:
+        pieces, size = [], 0
+        try:
+            while piece := await request.content.readany():
+                if size + len(piece) > self.max_body:
+                    raise TooLarge(self.max_body)
+                self._check_room(size + len(piece), len(piece))
+                pieces.append(piece)
+                size += len(piece)
+                self.in_flight += len(piece)
+            return b"".join(pieces)
+        finally:
+            self.in_flight -= size
+            pieces.clear()  # a refusal's traceback would keep them
+
+    def _check_room(self, size: int, more: int) -> None:
+        """Whether `more` bytes of a body of `size` fit."""
+        room = max(self.max_in_flight, self.max_body)
+        if self.in_flight + more > (room if size > _SMALL_BODY else 1.5 * room):
+            raise _NoRoom
 
 
 async def read_all(content: StreamReader, limit: int = MAX_BODY) -> bytes:

@@ -9,7 +9,8 @@ from aiohttp import web
 
 from abgate_hooks.dialects import Dialect, dialect_at
 from abgate_hooks.exchange import Exchange
-from abgate_hooks.limits import MAX_BODY, Limits
+from abgate_hooks.limits import MAX_BODY, MAX_IN_FLIGHT, Limits
+from abgate_hooks.logs import hide_malformed_requests
 from abgate_hooks.rejection import Rejection
 
 Hook = Callable[[Exchange], Awaitable[None] | None]
@@ -21,12 +22,15 @@ log = logging.getLogger("abgate.hooks")
 class Pipeline:
     """Hooks are plain or async functions of the exchange. They run in the order of their registration."""
 
-    def __init__(self, *, max_body: int = MAX_BODY, caller_timeout: float = 60) -> None:
-        self.limits = Limits(max_body, caller_timeout)
+    def __init__(
+        self, *, max_body: int = MAX_BODY, caller_timeout: float = 60, max_in_flight: int = MAX_IN_FLIGHT
+    ) -> None:
+        self.limits = Limits(max_body, caller_timeout, max_in_flight)
         self._pre_route: list[Hook] = []
         self._post_response: list[Hook] = []
         self._open = 0
         self._tasks: set[asyncio.Task[None]] = set()
+        hide_malformed_requests()
 
     def pre_route(self, hook: H) -> H:
         """Run `hook` before routing. It may change the exchange, or raise Rejection to refuse it."""
@@ -40,9 +44,11 @@ class Pipeline:
 
     def exchange(
         self, request: web.Request, *, consumer: str | None = None, dialect: Dialect | None = None
-    ) -> "Passage":
+    ) -> "ExchangeContext":
         """Use as `async with pipeline.exchange(request) as exchange`, around routing and answering."""
-        return Passage(self, Exchange(request, dialect or dialect_at(request.path), consumer, self.limits))
+        return ExchangeContext(
+            self, Exchange(request, dialect or dialect_at(request.path), consumer, self.limits)
+        )
 
     async def drain(self) -> None:
         """Wait until every open exchange has ended, and its hooks have run."""
@@ -52,6 +58,7 @@ class Pipeline:
     def _finish(self, exchange: Exchange, error: BaseException | None) -> None:
         """This never awaits, so that a cancelled handler cannot lose its hooks."""
         self._open -= 1
+        self.limits.in_flight -= len(exchange.original)
         exchange.close(error)
         for hook in self._post_response:
             try:
@@ -63,8 +70,8 @@ class Pipeline:
                 log.exception("The post-response hook %r raised", hook)
 
 
-class Passage:
-    """An exchange's way through the pipeline."""
+class ExchangeContext:
+    """Runs the pre-route hooks on entry, and the post-response hooks on exit."""
 
     __slots__ = ("_exchange", "_pipeline")
 
@@ -79,6 +86,7 @@ class Passage:
         except Rejection as rejection:  # not a request at all, so no hook sees it
             raise exchange.dialect.error(rejection, exchange.headers) from None
         pipeline._open += 1
+        pipeline.limits.in_flight += len(exchange.original)
         try:
             for hook in pipeline._pre_route:
                 if (pending := hook(exchange)) is not None:

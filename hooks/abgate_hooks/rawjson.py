@@ -24,6 +24,27 @@ _encode = msgspec.json.Encoder().encode
 _REFUSED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _TOO_DEEP = "it is nested too deeply"
+MOST_VALUES = 500_000
+
+
+class TooManyValues(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"holds over {MOST_VALUES:,} JSON values")
+
+
+def check_size(source: bytes) -> None:
+    """Refuse JSON of very many small values: decoded, it would take seconds, and 30 times its size."""
+    if len(source) <= 2 * MOST_VALUES or _most_values_in(source) <= MOST_VALUES:
+        return
+    unescaped = source.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > 4 * MOST_VALUES:  # more than a key and a string for each
+        raise TooManyValues
+    if _most_values_in(b"".join(unescaped.split(b'"')[::2])) > MOST_VALUES:  # outside the strings
+        raise TooManyValues
+
+
+def _most_values_in(source: bytes) -> int:
+    return source.count(b",") + source.count(b"[") + source.count(b"{")
 
 
 def fields(source: Source) -> Fields:
@@ -31,7 +52,7 @@ def fields(source: Source) -> Fields:
     try:
         return _decode_fields(source)
     except _REFUSED as refusal:
-        return _as_fields(_second_opinion(source, refusal))
+        return _as_fields(_decode_with_stdlib(source, refusal))
 
 
 def objects(source: Source) -> list[Fields]:
@@ -39,7 +60,7 @@ def objects(source: Source) -> list[Fields]:
     try:
         return _decode_objects(source)
     except _REFUSED as refusal:
-        items = _second_opinion(source, refusal)
+        items = _decode_with_stdlib(source, refusal)
     if not isinstance(items, list):
         raise ValueError("expected an array")
     return [_as_fields(item) for item in items]
@@ -51,7 +72,7 @@ def value(source: Source | None) -> Any:
     try:
         return _decode(source)
     except _REFUSED as refusal:
-        return _second_opinion(source, refusal)
+        return _decode_with_stdlib(source, refusal)
 
 
 def encode(data: object) -> bytes:
@@ -76,7 +97,7 @@ def _as_fields(data: object) -> Fields:
     return {name: raw(member) for name, member in data.items()}
 
 
-def _second_opinion(source: Source, refusal: Exception) -> Any:
+def _decode_with_stdlib(source: Source, refusal: Exception) -> Any:
     text = bytes(source)
     if text.startswith(BOM_UTF8) or _SURROGATE.search(text):
         return _decode_leniently(text)

@@ -58,9 +58,9 @@ class Plugin:
         self.admin = Admin(runtime, exposed)
         self.stop_by: float | None = None  # the end of the grace period, once a shutdown has begun
         self._pipeline = pipeline
-        self._hooks = Hooks(self.metrics)
-        pipeline.pre_route(self._hooks.pre_route)
-        pipeline.post_response(self._hooks.post_response)
+        self.hooks = Hooks(self.metrics)
+        pipeline.pre_route(self.hooks.pre_route)
+        pipeline.post_response(self.hooks.post_response)
         runtime.rollout.on_snapshot.append(self._take)
         runtime.rollout.on_event.append(self.metrics.decided)
         self._take(runtime.snapshot)
@@ -69,19 +69,19 @@ class Plugin:
 
     def _take(self, snapshot: Snapshot) -> None:
         self.metrics.show(snapshot)
-        self._hooks.snapshot = snapshot
+        self.hooks.snapshot = snapshot
 
     async def _lifetime(self, app: web.Application) -> AsyncIterator[None]:
         async with self.runtime as runtime:
             sampler = Sampler(runtime.writer, self.metrics, runtime.models)
-            self._hooks.open(runtime.writer, sampler, await read_salt(runtime.database))
+            self.hooks.open(runtime.writer, sampler, await read_salt(runtime.database))
             runtime.writer.on_drop = self.metrics.dropped.inc
             runtime.tasks.spawn(self._report_depth())
             start_watching(runtime)
             yield
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._pipeline.drain(), _LAST_REQUESTS_SECONDS)
-            self._hooks.record()
+            self.hooks.record()
             grace = runtime.config.settings.gateway.shutdown_grace
             await sampler.close(grace if self.stop_by is None else max(self.stop_by - monotonic(), 0))
 

@@ -170,4 +170,4 @@ async def test_a_stream_that_finishes_with_the_reason_error_is_an_error():
 
     answer.read_chunk(b'data: {"choices":[{"delta":{},"finish_reason":"error"}]}\n\ndata: [DONE]\n\n')
 
-    assert answer.failed
+    assert answer.failure

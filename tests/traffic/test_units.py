@@ -42,7 +42,10 @@ async def test_a_conversation_with_thinking_on_never_changes_its_prompt(gateway)
     body = {"model": "chat", "max_tokens": 9, "thinking": {"type": "adaptive"}}
     body["messages"] = [{"role": "user", "content": "think"}]
 
-    responses = [await gateway.request("POST", "/v1/messages", json=body) for _ in range(12)]
+    responses = [
+        await gateway.request("POST", "/v1/messages", json=body, headers={"X-Request-Id": str(n)})
+        for n in range(12)
+    ]
 
     assert len(variants_of(responses)) == 1
 
@@ -56,6 +59,15 @@ async def test_a_request_without_its_key_is_served_but_is_no_evidence(serve):
     results = await gateway.admin("GET", "/ab-tests/tone")
     assert results["unkeyed"] == 1
     assert [(each["units"], each["rated_units"]) for each in results["variants"]] == [(0, 0), (0, 0)]
+
+
+async def test_a_shared_prompt_cache_key_is_no_user_and_gets_the_control(serve):
+    gateway = await serve(test={"assign_by": "user"})
+
+    responses = [await gateway.chat(prompt_cache_key=f"shared-{n % 2}") for n in range(12)]
+
+    assert variants_of(responses) == {"control"}
+    assert (await gateway.admin("GET", "/ab-tests/tone"))["unkeyed"] == 12
 
 
 async def test_a_users_id_is_never_stored(serve):

@@ -46,6 +46,7 @@ class Dialect(ABC):
     id_headers: ClassVar[tuple[str, ...]] = ("x-request-id",)
     marks: ClassVar[tuple[bytes, ...]]  # a frame that holds none of these is relayed unread
     first_token: ClassVar[re.Pattern[bytes]]
+    held_elsewhere: ClassVar[re.Pattern[bytes]]  # a refusal to go on from turns that another target answered
     schema_key: ClassVar[str] = "parameters"  # where a tool has the schema of its arguments
     # The fields of a copy that nobody waits for: it is not streamed, and leaves nothing at the provider.
     side_call: ClassVar[Json] = {"stream": None, "stream_options": None}
@@ -147,6 +148,13 @@ class Dialect(ABC):
     def ask_for_usage(self, fields: Fields) -> bool:
         """Make a stream report its usage. True if that adds a frame which the caller does not expect."""
         return False
+
+    def amend(self, fields: Fields, refusal: bytes) -> Mapping[str, str] | None:
+        """Change a request that was refused because its prompt differs from that of its earlier turns.
+
+        Returns the headers to add when it is sent again, or None if that was not why it was refused.
+        """
+        return None
 
     # Answers
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import Any
@@ -45,6 +45,10 @@ _ENDINGS: dict[str, Ending] = {
     "refusal": "content_filter",  # a classifier's doing, not the model's words
 }
 _DISCARDED = "schema_enforcement_failed"
+_THINKING_BLOCK = re.compile(
+    rb'thinking"\s*[,}]'
+)  # as its `type`; inside a string, the quote would be escaped
+_BOUND_ELSEWHERE = b"bound to a different conversation"
 _DATA_URL = re.compile(r"data:([^;,]+);base64,")
 _REQUIRED_CAP = 4096  # Messages has no default for max_tokens
 _BILLING_LINE = "x-anthropic-billing-header"
@@ -64,6 +68,7 @@ class Messages(Dialect):
     id_headers = ("x-request-id", "request-id")
     marks = (b'"usage"', b"message_stop", b'"error"', _DISCARDED.encode())
     first_token = re.compile(rb"content_block_delta")
+    held_elsewhere = re.compile(rb"(?i)invalid `?signature`? in `?thinking")
     schema_key = "input_schema"
 
     def check(self, fields: Fields) -> None:
@@ -142,8 +147,21 @@ class Messages(Dialect):
 
     def is_bound_to_prompt(self, fields: Fields) -> bool:
         """Replayed thinking blocks are valid only after the system prompt that they were made under."""
-        thinking = rawjson.value(fields.get("thinking"))
-        return isinstance(thinking, dict) and thinking.get("type") != "disabled"
+        if isinstance(thinking := rawjson.value(fields.get("thinking")), dict):
+            return thinking.get("type") != "disabled"
+        return bool(_THINKING_BLOCK.search(fields["messages"]))  # newer models think unasked
+
+    def amend(self, fields: Fields, refusal: bytes) -> Mapping[str, str] | None:
+        """Let the provider drop the blocks that no longer fit, unless the caller has chosen otherwise."""
+        if _BOUND_ELSEWHERE not in refusal:
+            return None
+        thinking = as_object(rawjson.value(fields.get("thinking"))) or {"type": "adaptive"}
+        if as_object(thinking.get("block_binding")).get("prefix_mismatch_behavior"):
+            return None
+        fields["thinking"] = rawjson.raw(
+            {**thinking, "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+        )
+        return {"anthropic-beta": "thinking-binding-controls-2026-08-01"}
 
     def has_side_effects(self, fields: Fields) -> bool:
         return is_set(fields, "mcp_servers", "container") or has_provider_tools(fields)

@@ -44,6 +44,10 @@ class Responses(Dialect):
     path = "/responses"
     marks = (*(event.encode() for event in _LAST_EVENTS), b'"error"')
     first_token = re.compile(rb'\.delta"')
+    held_elsewhere = re.compile(
+        rb"(?i)previous_response_not_found|invalid_encrypted_content"
+        rb"|(response|conversation|item) with id .{1,200} not found"
+    )
     side_call = {**Dialect.side_call, "store": False}
 
     def check(self, fields: Fields) -> None:

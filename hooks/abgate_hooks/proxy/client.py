@@ -1,11 +1,12 @@
 """The connections to providers, and failover between them."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from secrets import token_hex
 
 import aiohttp
 from aiohttp import ClientResponse
+from yarl import URL
 
 from abgate_hooks.dialects import MESSAGES, Dialect
 from abgate_hooks.dialects.messages import DEFAULT_VERSION
@@ -56,10 +57,21 @@ class ProviderClient:
             headers.setdefault("anthropic-version", anthropic_version)
         return headers
 
+    def request(
+        self, method: str, provider: Provider, url: URL, headers: Mapping[str, str], body: bytes | None = None
+    ) -> Awaitable[ClientResponse]:
+        """A redirect is never followed, since some credentials would go along."""
+        return self.session.request(
+            method, url, data=body, headers=headers, allow_redirects=False, proxy=provider.proxy
+        )
+
     async def first_answer(
-        self, chain: Chain, send: Callable[[Target], Awaitable[ClientResponse]]
+        self,
+        chain: Chain,
+        send: Callable[[Target], Awaitable[ClientResponse]],
+        passes_over: Callable[[int], bool] = lambda status: status >= 500 or status == 429,
     ) -> tuple[Target, ClientResponse]:
-        """Try each target until one answers with neither 429 nor 5xx. The last one's answer stands."""
+        """Try each target until one answers with a status that is not passed over. The last one's stands."""
         for tries, target in enumerate(chain, 1):
             provider, is_last = target.provider, tries == len(chain)
             try:
@@ -71,7 +83,7 @@ class ProviderClient:
                 if is_last:
                     raise failure from None
             else:
-                if is_last or (upstream.status < 500 and upstream.status != 429):
+                if is_last or not passes_over(upstream.status):
                     break
                 upstream.release()
         return target, upstream
@@ -82,7 +94,9 @@ def _unreachable(provider: Provider, error: Exception) -> Rejection:
     if not isinstance(error, aiohttp.ClientError):
         message = f"The provider {provider.name!r} did not answer within {provider.timeout:g} s."
         return Rejection(504, message, code="provider_timeout")
-    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+    if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
+        fault = "could not be reached through the proxy that the environment names"
+    elif isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
         fault = "could not be reached"
     elif isinstance(error, aiohttp.ClientResponseError):
         fault = "did not answer in HTTP"

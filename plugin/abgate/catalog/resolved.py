@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from msgspec import structs
+
 from abgate.catalog.identity import live_revision, sent_by
 from abgate.catalog.merge import Definitions, merge
 from abgate.catalog.prompts import Prompts, ResolvedPrompt
@@ -27,6 +29,7 @@ class ResolvedVariant:
     sends: str  # a fingerprint of its prompt's text, its provider models, its params and its tools
     parts: Mapping[str, str]  # a fingerprint of each of those
     headers: Mapping[str, str]
+    tool_wording: Mapping[str, Mapping[str, object]]  # its `tools`, with only the keys that they set
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,10 @@ class ResolvedTest:
     @property
     def control(self) -> ResolvedVariant:
         return self.variants[0]
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return tuple([variant.spec.model for variant in self.variants])
 
     @property
     def ramp(self) -> Ramp | None:
@@ -163,4 +170,8 @@ def _variant(config: Config, prompts: Prompts, test: str, spec: Variant) -> Reso
         sends=fingerprint(*sent.values()),
         parts={part: fingerprint(value) for part, value in sent.items()},
         headers={header: quote(name, _HEADER_SAFE) for header, name in names.items()},
+        tool_wording={
+            name: {key: value for key, value in structs.asdict(tool).items() if value is not None}
+            for name, tool in spec.tools.items()
+        },
     )

@@ -9,6 +9,7 @@ from abgate.config.problems import Findings, Key
 from abgate.config.routing import UNDECLARED, address, all_providers, listen_address
 from abgate.config.settings import Alias, Provider, Settings
 from abgate_hooks.dialects import DIALECTS
+from abgate_hooks.headers import ONE_HOP
 from abgate_hooks.proxy.access import is_loopback
 from abgate_hooks.proxy.routes import KINDS
 
@@ -59,6 +60,11 @@ class GatewayChecks:
             self.findings.add((*_PROVIDERS, index, "kind"), message)
         for index, provider in enumerate(self.settings.ai.providers):
             key = (*_PROVIDERS, index)
+            for header in provider.headers:
+                if not HEADER_NAME.fullmatch(header):
+                    self.findings.add((*key, "headers", header), "must be a header's name, such as X-Team")
+                elif header.lower() in ONE_HOP:
+                    self.findings.add((*key, "headers", header), "is one that abgate sets itself; remove it")
             if provider.base_url and (fault := self._fault_of_address(provider)):
                 self.findings.add((*key, "base_url"), fault)
             elif not address(provider):

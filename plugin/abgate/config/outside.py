@@ -46,6 +46,8 @@ class Outside:
 
     def _field(self, value: Any, key: Key) -> Any:
         name = key[-1]
+        if name == "headers":
+            return {header: self._expand(text, (*key, header)) for header, text in value.items()}
         if not isinstance(value, str):
             return value if name in _CARRIED else self.bring_in(value, key)
         if name in _CREDENTIALS or name in _ADDRESSES:
@@ -56,7 +58,7 @@ class Outside:
 
     def _expand(self, text: str, key: Key) -> str:
         try:
-            return _expanded(text, may_be_empty=key[-1] == "api_key")
+            return _expanded(text, may_be_empty=key[-1] == "api_key" or key[-2] == "headers")
         except InputError as error:
             self._findings.reject(key, str(error))
             return ""

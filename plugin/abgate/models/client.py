@@ -19,7 +19,7 @@ from abgate_hooks.dialects.messages import CURRENT_VERSION, DEFAULT_VERSION
 from abgate_hooks.limits import read_all
 from abgate_hooks.proxy.client import ProviderClient
 from abgate_hooks.proxy.routes import Target
-from abgate_hooks.relay import BROKEN, blank
+from abgate_hooks.relay import BROKEN, Secrets, blank
 from abgate_hooks.watchdog import Deadline
 
 WrittenIn = Callable[[Dialect, Mapping[str, str]], Document]  # a request, for a dialect and these headers
@@ -108,12 +108,9 @@ class ModelClient:
             version = {"anthropic-version": anthropic_version, **provider.headers}
             document = written_in(provider.kind.dialect, version)
             dialect = document.dialect
-            return providers.session.post(
-                provider.urls[dialect.path],
-                data=rawjson.encode(document.render(target.model, joined=provider.kind.joined)),
-                headers={**providers.own_headers(provider, dialect, anthropic_version), **headers},
-                allow_redirects=False,
-            )
+            body = rawjson.encode(document.render(target.model, joined=provider.kind.joined))
+            sent = {**providers.own_headers(provider, dialect, anthropic_version), **headers}
+            return providers.request("POST", provider, provider.urls[dialect.path], sent, body)
 
         target, upstream = await providers.first_answer(chain, post)
         try:
@@ -124,14 +121,14 @@ class ModelClient:
         finally:
             upstream.release()
         if upstream.status >= 300:
-            raise _refusal(upstream.status, _complaint(body, target.provider.api_key), upstream.headers)
-        return self._priced(_read(dialect, body, target.provider.api_key), target.model)
+            raise _refusal(upstream.status, _complaint(body, target.provider.secrets), upstream.headers)
+        return self._priced(_read(dialect, body, target.provider.secrets), target.model)
 
     def _priced(self, output: Output, model: str) -> Reply:
         return Reply(output, cost_of(output.usage, self.config.settings.ai.pricing.get(model)), model)
 
 
-def _read(dialect: Dialect, body: bytes, secret: str | None = None) -> Output:
+def _read(dialect: Dialect, body: bytes, secret: Secrets = None) -> Output:
     answer = Answer(dialect)
     answer.keep = True
     answer.read_whole(body)
@@ -142,7 +139,7 @@ def _read(dialect: Dialect, body: bytes, secret: str | None = None) -> Output:
     return output
 
 
-def _complaint(body: bytes, secret: str | None) -> str:
+def _complaint(body: bytes, secret: Secrets) -> str:
     body = blank(secret, body)
     with suppress(ValueError):
         match rawjson.value(body):

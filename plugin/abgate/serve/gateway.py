@@ -54,6 +54,7 @@ class Gateway:
                 lambda snapshot: self._take(snapshot.catalog, runtime.rollout.reloads)
             )
             self.plugin = Plugin(self.app, runtime, self.pipeline, registry, self._exposed)
+            self._proxy.endpoints.preview = self.plugin.hooks.preview
         self.app.router.add_get("/healthz", self._health)
         self.app.router.add_get("/metrics", self._metrics)
         self._proxy.add_routes(self.app.router)
@@ -81,7 +82,8 @@ class Gateway:
     def _take(self, catalog: Catalog, reloads: int | None) -> None:
         self.catalog = catalog
         self.config = config = catalog.config
-        self._proxy.routes, self._proxy.access = config.routes, build_access(config.settings.gateway)
+        policy = self._proxy.policy
+        policy.routes, policy.access = config.routes, build_access(config.settings.gateway)
         self.pipeline.limits.caller_timeout = config.settings.gateway.caller_timeout
         self.on_catalog(catalog, reloads)
 
@@ -99,7 +101,9 @@ class Gateway:
             self.plugin.admin.tokens.admin_token(config) if self.plugin else configured_token(config)
         )
         tokens = admin_token, config.settings.gateway.metrics_token
-        if self._proxy.access.trusts_without_key(request) or any(matches(presented, each) for each in tokens):
+        if self._proxy.policy.access.trusts_without_key(request) or any(
+            matches(presented, each) for each in tokens
+        ):
             return metrics_answer(self._exposed)
         message = "Send the admin token or gateway.metrics_token as a Bearer token."
         raise CHAT.error(Rejection(401, message, code="unauthorized"))

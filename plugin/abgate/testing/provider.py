@@ -3,16 +3,16 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import isawaitable
 from typing import Any
 
 from aiohttp import web
 
 from abgate.testing.script import Scripted
-from abgate.testing.wire import WRITERS, Content
+from abgate.testing.wire import WRITERS, Content, Json
 from abgate_hooks import Usage, rawjson
-from abgate_hooks.dialects import dialect_at
+from abgate_hooks.dialects import CHAT, MESSAGES, RESPONSES, Dialect
 from abgate_hooks.limits import MAX_BODY
 from abgate_hooks.rejection import Rejection
 
@@ -28,6 +28,11 @@ class Received:
     @property
     def body(self) -> Any:
         return json.loads(self.raw)
+
+    @property
+    def dialect(self) -> Dialect:
+        is_responses = "/responses" in self.path or self.path.endswith("/embeddings")
+        return MESSAGES if "/messages" in self.path else RESPONSES if is_responses else CHAT
 
     @property
     def model(self) -> str:
@@ -46,12 +51,12 @@ class Received:
     @property
     def messages(self) -> list[dict[str, Any]]:
         """Its conversation, with tool calls and their results, as Chat Completions messages."""
-        return list(dialect_at(self.path).transcript(rawjson.fields(self.raw)))
+        return list(self.dialect.transcript(rawjson.fields(self.raw)))
 
     @property
     def tools(self) -> dict[str, dict[str, Any]]:
         """The `description` and `parameters` of each tool that it offers, by name."""
-        offered = dialect_at(self.path).tools(rawjson.fields(self.raw))
+        offered = self.dialect.tools(rawjson.fields(self.raw))
         return {tool["function"]["name"]: tool["function"] for tool in offered}
 
     def _said_by(self, *roles: str) -> list[str]:
@@ -76,7 +81,9 @@ class SimulatedProvider:
         self._port = port
         self._record = record
         app = web.Application(client_max_size=2 * MAX_BODY)
+        self._background: dict[str, Json] = {}
         app.router.add_post("/{path:.*}", self._serve)
+        app.router.add_get("/v1/responses/{id}", self._fetch)
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
 
     async def __aenter__(self) -> "SimulatedProvider":
@@ -96,27 +103,52 @@ class SimulatedProvider:
         try:
             script = self.respond(received)
             script = await script if isawaitable(script) else script
-            return await _answer(request, received, Scripted(script) if isinstance(script, str) else script)
+            return await self._answer(
+                request, received, Scripted(script) if isinstance(script, str) else script
+            )
         finally:
             self.open_requests -= 1
 
+    async def _answer(self, request: web.Request, received: Received, script: Scripted) -> web.StreamResponse:
+        dialect, body = received.dialect, received.body
+        if script.delay:
+            await asyncio.sleep(script.delay)
+        if script.status >= 300:
+            raise dialect.error(Rejection(script.status, script.text, code="simulated"), script.headers)
+        asked = len(received.system.split()) + len(received.question.split())
+        if request.path.endswith(("/count_tokens", "/input_tokens")):
+            return web.json_response({"input_tokens": asked})
+        if request.path.endswith("/embeddings"):
+            return web.json_response(_embeddings(body))
+        counted = Usage(asked, len(script.reasoning.split()) + len(script.text.split()))
+        content = Content(body, script, counted if script.usage is None else script.usage)
+        writer = WRITERS[dialect.path]
+        if body.get("stream"):
+            return await _stream(request, list(writer.frames(content)), script)
+        answer = writer.whole(content)
+        if body.get("background"):
+            self._background[answer["id"]] = answer
+            answer = writer.whole(replace(content, script=replace(script, ending="queued")))
+        return web.json_response(answer, headers=script.headers)
 
-async def _answer(request: web.Request, received: Received, script: Scripted) -> web.StreamResponse:
-    dialect, body = dialect_at(request.path), received.body
-    if script.delay:
-        await asyncio.sleep(script.delay)
-    if script.status >= 300:
-        raise dialect.error(Rejection(script.status, script.text, code="simulated"), script.headers)
-    writer = WRITERS[dialect.path]
-    asked = len(received.system.split()) + len(received.question.split())
-    counted = Usage(asked, len(script.reasoning.split()) + len(script.text.split()))
-    content = Content(body, script, counted if script.usage is None else script.usage)
-    if not body.get("stream"):
-        return web.json_response(writer.whole(content), headers=script.headers)
+    async def _fetch(self, request: web.Request) -> web.Response:
+        if answer := self._background.get(request.match_info["id"]):
+            return web.json_response(answer)
+        raise RESPONSES.error(Rejection(404, "There is no such response.", code="simulated"))
+
+
+async def _stream(request: web.Request, frames: list[bytes], script: Scripted) -> web.StreamResponse:
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", **script.headers})
     await response.prepare(request)
-    for frame in list(writer.frames(content))[: script.frames]:
+    for frame in frames[: script.frames]:
         await response.write(frame)
         if script.pace:
             await asyncio.sleep(script.pace)
     return response
+
+
+def _embeddings(request: Json) -> Json:
+    """A text's vector is its length."""
+    texts = request["input"] if isinstance(request["input"], list) else [request["input"]]
+    data = [{"object": "embedding", "index": at, "embedding": [len(text)]} for at, text in enumerate(texts)]
+    return {"object": "list", "model": request["model"], "data": data}

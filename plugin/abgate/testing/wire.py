@@ -158,7 +158,7 @@ def _item_events(item: Json) -> Iterator[Json]:
 
 def _response_frames(content: Content) -> Iterator[bytes]:
     whole = _response(content)
-    begun = {**whole, "status": "in_progress", "error": None, "output": [], "usage": None}
+    begun: Json = {**whole, "status": "in_progress", "error": None, "output": [], "usage": None}
     events: list[Json] = [{"type": "response.created", "response": begun}]
     for index, item in enumerate(whole["output"]):
         events += [{**event, "output_index": index} for event in _item_events(item)]

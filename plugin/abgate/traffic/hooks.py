@@ -13,6 +13,7 @@ from abgate.traffic.ticket import Ticket
 from abgate.traffic.units import unit_hash, unit_key
 from abgate_hooks import Exchange, Rejection, rawjson
 from abgate_hooks.exchange import malformed
+from abgate_hooks.proxy.endpoints import Input
 
 
 class Hooks:
@@ -31,23 +32,28 @@ class Hooks:
         self._salt = salt
 
     def pre_route(self, exchange: Exchange) -> None:
-        catalog, document = self.snapshot.catalog, exchange.document
         try:
-            reference, variables = _take_prompt_fields(exchange, catalog)
-            test, prompt = catalog.test_of.get(exchange.model), catalog.prompt_of.get(exchange.model)
-            if reference is not None:
-                if prompt or (test and not test.stored):
-                    raise InputError(f"{exchange.model!r} has a prompt or a test already; leave out 'prompt'")
-                # A caller who names a prompt got it before a stored test began on the alias, and still does.
-                test, prompt = None, catalog.prompts.resolve(reference)
-            if test:
-                self._assign(exchange, test, variables)
-            elif prompt:
-                document.prepend_system(prompt.fill(variables))
-        except InputError as error:
-            raise Rejection(400, f"The prompt cannot be used: {error}.", code="invalid_prompt") from None
-        except ValueError as error:
-            raise malformed(error) from None
+            if ticket := self._prepare(exchange):
+                exchange.state[Ticket] = ticket
+                exchange.headers.update(ticket.variant.headers)
+                self._metrics.selected(ticket.test.name, ticket.variant.name)
+                if ticket.test.spec.online_scores or ticket.test.spec.capture:
+                    self._sampler.choose(exchange, ticket)
+                ticket.apply_variant(exchange.document, exchange.request.headers)
+        except (InputError, ValueError) as error:
+            raise _as_rejection(error) from None
+
+    def preview(self, exchange: Exchange, kind: Input) -> None:
+        """For a request that asks for no answer, such as a count of tokens. It is no evidence."""
+        try:
+            if kind == "conversation":
+                if ticket := self._prepare(exchange):
+                    ticket.apply_wording(exchange.document)
+            elif test := self.snapshot.catalog.test_of.get(exchange.model):  # two models' vectors do not mix
+                variant, _, _ = self.snapshot.serves(test, exchange.key, is_keyed=False)
+                exchange.model = variant.spec.model
+        except (InputError, ValueError) as error:
+            raise _as_rejection(error) from None
 
     def post_response(self, exchange: Exchange) -> None:
         """The answer goes out first. Those that end together are then recorded together, which is cheaper."""
@@ -61,30 +67,47 @@ class Hooks:
         rows = []
         for exchange in ended:
             ticket: Ticket = exchange.state[Ticket]
-            answer = exchange.answer
-            times = exchange.latency, exchange.first_token
-            rows.append(
-                ticket.row(
-                    exchange, exchange.provider_model, exchange.outcome, exchange.status, *times, answer.usage
-                )
-            )
+            rows.append(ticket.row(exchange))
             self._writer.put(rows[-1])
-            if answer.keep:
+            if exchange.answer.keep:
                 self._sampler.follow_up(exchange, ticket)
         self._metrics.observe(rows)
 
-    def _assign(self, exchange: Exchange, test: ResolvedTest, variables: Mapping[str, str] | None) -> None:
+    def _prepare(self, exchange: Exchange) -> Ticket | None:
+        """Choose the variant of an alias under test. Any other alias gets its prompt here."""
+        catalog = self.snapshot.catalog
+        reference, variables = _take_prompt_fields(exchange, catalog)
+        test, prompt = catalog.test_of.get(exchange.model), catalog.prompt_of.get(exchange.model)
+        if reference is not None:
+            if test or prompt:
+                raise InputError(f"{exchange.model!r} has a prompt or a test already; leave out 'prompt'")
+            prompt = catalog.prompts.resolve(reference)
+        if test:
+            return self._assign(exchange, test, variables)
+        if prompt:
+            exchange.document.prepend_system(prompt.fill(variables))
+        return None
+
+    def _assign(self, exchange: Exchange, test: ResolvedTest, variables: Mapping[str, str] | None) -> Ticket:
         key, keyed_by, is_keyed = unit_key(exchange, test.spec.assign_by)
         variant, role, drawn = self.snapshot.serves(test, key, is_keyed)
-        unit = unit_hash(key, self._salt)
-        ticket = Ticket(self.snapshot, test, variant, role, drawn, unit, keyed_by, variables)
-        exchange.state[Ticket] = ticket
-        exchange.model, exchange.key = variant.spec.model, key
-        exchange.headers.update(variant.headers)
-        self._metrics.selected(test.name, variant.name)
-        if test.spec.online_scores or test.spec.capture:
-            self._sampler.choose(exchange, ticket)
-        ticket.dress(exchange.document, exchange)
+        exchange.model, exchange.key, exchange.other_models = variant.spec.model, key, test.models
+        return Ticket(
+            self.snapshot,
+            test,
+            variant,
+            role=role,
+            drawn=drawn,
+            unit=unit_hash(key, self._salt),
+            keyed_by=keyed_by,
+            variables=variables,
+        )
+
+
+def _as_rejection(error: Exception) -> Rejection:
+    if isinstance(error, InputError):
+        return Rejection(400, f"The prompt cannot be used: {error}.", code="invalid_prompt")
+    return malformed(error)
 
 
 def _take_prompt_fields(exchange: Exchange, catalog: Catalog) -> tuple[str | None, Mapping[str, str] | None]:

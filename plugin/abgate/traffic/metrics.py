@@ -13,7 +13,7 @@ _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
 _VARIANT = ("experiment", "variant")
 _SCORE = ("experiment", "score")
 _SERIES = attrgetter("experiment", "variant", "role", "outcome")
-_OUTCOMES = ("ok", "error", "aborted")
+_OUTCOMES = ("ok", "error", "aborted", "rejected")
 _COUNTED_EVENTS = ("promotion", "rollback", "pause")
 
 

@@ -20,7 +20,7 @@ from abgate.scoring.protocol import Case, Score, ScoreError
 from abgate.store.writer import Writer
 from abgate.traffic.metrics import Metrics
 from abgate.traffic.ticket import Ticket
-from abgate_hooks import Document, Exchange, Output, Usage, rawjson
+from abgate_hooks import Document, Exchange, Output, rawjson
 
 T = TypeVar("T")
 
@@ -140,22 +140,20 @@ class FollowUp:
         exchange, document = self._exchange, self.sample.document.copy()
         given = exchange.request.headers
         headers = {name: given[name] for name in _VERSION_HEADERS if name in given}
-        started, output, model, usage = monotonic(), None, None, Usage()
+        started, reply = monotonic(), None
         status: int | None = 200
         try:
-            shadow.dress(document, exchange)
+            shadow.apply_variant(document, given)
             for name, value in document.dialect.side_call.items():
                 document.set(name, value)
             reply = await self._models.send(shadow.variant.spec.model, document, headers)
-            output, model, usage = reply.output, reply.provider_model, reply.output.usage
         except (ModelError, InputError) as error:
             status = error.status if isinstance(error, ModelError) else 400
-        outcome = "error" if output is None else "ok"
-        row = shadow.row(exchange, model, outcome, status, monotonic() - started, None, usage)
+        row = shadow.shadow_row(exchange, reply, status, monotonic() - started)
         self._writer.put(row)
         self._metrics.observe([row])
         self.has_recorded = True
-        return output
+        return reply.output if reply else None
 
     def _record(
         self, ticket: Ticket, name: str, scored: _Scored, meter: JudgeMeter, control: Score | None = None

@@ -6,10 +6,12 @@ from time import time
 
 from abgate.catalog.resolved import ResolvedTest, ResolvedVariant
 from abgate.evidence.records import Assignment, KeyedBy, Role
+from abgate.models.calls import Reply
 from abgate.models.pricing import cost_of
 from abgate.store.database import storable
 from abgate.traffic.snapshot import Snapshot
-from abgate_hooks import Document, Exchange, Usage
+from abgate_hooks import Document, Exchange
+from abgate_hooks.output import UNKNOWN_USAGE
 
 
 @dataclass(slots=True)
@@ -22,47 +24,89 @@ class Ticket:
     unit: str
     keyed_by: KeyedBy
     variables: Mapping[str, str] | None
+    dropped_params: str | None = None
+    same_as_control: bool = False
 
-    def dress(self, document: Document, exchange: Exchange) -> None:
-        """Give a request the variant's prompt and params. Raises InputError for a missing variable."""
+    def apply_variant(self, document: Document, headers: Mapping[str, str]) -> None:
+        """Give a request the variant's prompt, tools and params. Raises InputError for a missing variable."""
+        variant, control = self.variant, self.test.control
+        as_control = document.copy() if _differs_only_in_request_fields(variant, control) else None
+        self.apply_wording(document)
+        self.dropped_params, self.same_as_control = None, False
+        if params := variant.spec.params:
+            document.set_params(params, headers)
+            self.dropped_params = ",".join(document.dialect.lost_params(params, headers)) or None
+        if as_control:
+            as_control.reword_tools(control.tool_wording)
+            as_control.set_params(control.spec.params, headers)
+            self.same_as_control = as_control.fields == document.fields
+
+    def apply_wording(self, document: Document) -> None:
         variant = self.variant
         if variant.prompt:
             document.prepend_system(variant.prompt.fill(self.variables), replace=variant.spec.replace_system)
-        if variant.spec.params:
-            document.set_params(variant.spec.params, exchange.request.headers)
+        if variant.tool_wording:
+            document.reword_tools(variant.tool_wording)
 
-    def row(
-        self,
-        exchange: Exchange,
-        provider_model: str | None,
-        outcome: str,
-        status: int | None,
-        latency: float,
-        first_token: float | None,
-        usage: Usage,
-    ) -> Assignment:
-        variant, consumer = self.variant, exchange.consumer
-        price = self.snapshot.catalog.pricing.get(provider_model or "")
+    def row(self, exchange: Exchange) -> Assignment:
+        variant, consumer, usage = self.variant, exchange.consumer, exchange.answer.usage
+        first_token = exchange.first_token
         return Assignment(
-            time() - latency,
-            exchange.request_id,
-            self.test.name,
-            variant.name,
-            variant.spec.model,
-            consumer and storable(str(consumer)[:256]),
-            provider_model,
-            variant.prompt.reference if variant.prompt else None,
-            self.test.revision,
-            self.role,
-            self.drawn,
-            self.unit,
-            self.keyed_by,
-            outcome,
-            status,
-            latency * 1000,
-            first_token and first_token * 1000,
-            usage.input_tokens,
-            usage.cached_tokens,
-            usage.output_tokens,
-            cost_of(usage, price),
+            created_at=time() - exchange.latency,
+            request_id=exchange.request_id,
+            experiment=self.test.name,
+            variant=variant.name,
+            model=variant.spec.model,
+            consumer=consumer and storable(str(consumer)[:256]),
+            provider_model=exchange.provider_model,
+            prompt_version=variant.prompt.reference if variant.prompt else None,
+            revision=self.test.revision,
+            role=self.role,
+            drawn=self.drawn,
+            unit=self.unit,
+            keyed_by=self.keyed_by,
+            outcome="rejected" if exchange.rejected else exchange.outcome,
+            status=exchange.status,
+            latency_ms=exchange.latency * 1000,
+            first_token_ms=first_token and first_token * 1000,
+            input_tokens=usage.input_tokens,
+            cached_tokens=usage.cached_tokens,
+            output_tokens=usage.output_tokens,
+            cost=cost_of(usage, self.snapshot.catalog.pricing.get(exchange.provider_model or "")),
+            failed_over=int(exchange.failed_over),
+            dropped_params=self.dropped_params,
+            same_as_control=int(self.same_as_control),
+            failure=exchange.failure,
+            response_id=exchange.answer.id,
         )
+
+    def shadow_row(
+        self, exchange: Exchange, reply: Reply | None, status: int | None, latency: float
+    ) -> Assignment:
+        """The row of a copy of `exchange`. Without a reply, the copy failed."""
+        usage = reply.output.usage if reply else UNKNOWN_USAGE
+        return self.row(exchange)._replace(
+            created_at=time() - latency,
+            provider_model=reply.provider_model if reply else None,
+            outcome="ok" if reply else "error",
+            status=status,
+            latency_ms=latency * 1000,
+            first_token_ms=None,
+            input_tokens=usage.input_tokens,
+            cached_tokens=usage.cached_tokens,
+            output_tokens=usage.output_tokens,
+            cost=reply.cost if reply else None,
+            failed_over=0,
+            failure=None if reply else f"The shadow call failed{f' with {status}' if status else ''}.",
+            response_id=None,
+        )
+
+
+def _differs_only_in_request_fields(variant: ResolvedVariant, control: ResolvedVariant) -> bool:
+    """Then it depends on the request whether the two send anything different."""
+    ours, theirs = variant.parts, control.parts
+    return (
+        variant.sends != control.sends
+        and ours["prompt"] == theirs["prompt"]
+        and ours["model"] == theirs["model"]
+    )

@@ -9,13 +9,12 @@ from abgate_hooks import Exchange
 def unit_key(exchange: Exchange, assign_by: str) -> tuple[str, KeyedBy, bool]:
     """The key, what it is made of, and whether it is the key that `assign_by` asks for."""
     by_request = assign_by == "request_id"
-    if not by_request and (named := _named_key(exchange, assign_by)):
+    if by_request:
+        if exchange.dialect.is_bound_to_prompt(exchange.document.fields) and (key := _conversation(exchange)):
+            return key, "conversation", True
+    elif named := _named_key(exchange, assign_by):
         return *named, True
-    if exchange.id_is_callers:
-        return exchange.request_id, "request_id", by_request
-    if exchange.dialect.is_bound_to_prompt(exchange.document.fields) and (key := _conversation(exchange)):
-        return key, "conversation", by_request
-    return exchange.request_id, "generated_id", by_request
+    return exchange.request_id, "request_id" if exchange.id_is_callers else "generated_id", by_request
 
 
 def unit_hash(key: str, salt: bytes) -> str:

@@ -1,0 +1,38 @@
+"""Sending a request once more, to where and with what its host sent it the first time."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from urllib.request import getproxies, proxy_bypass
+
+from aiohttp import ClientError, ClientResponse, ClientSession, ClientTimeout, RequestInfo
+from yarl import URL
+
+from abgate_hooks.headers import end_to_end
+
+
+@asynccontextmanager
+async def resend(
+    first: RequestInfo, body: bytes, more_headers: Mapping[str, str], timeout: float
+) -> AsyncIterator[ClientResponse | None]:
+    """None where the provider cannot be reached without the host's own session."""
+    headers = end_to_end(first.headers)
+    headers.popall("idempotency-key", None)  # under it, the provider would repeat its refusal
+    for name, value in more_headers.items():
+        headers[name] = ",".join([*headers.getall(name, ()), value])
+    async with ClientSession(timeout=ClientTimeout(sock_connect=10, sock_read=timeout)) as session:
+        try:
+            upstream = await session.post(
+                first.url, data=body, headers=headers, allow_redirects=False, proxy=proxy_for(first.url)
+            )
+        except (ClientError, TimeoutError):
+            upstream = None
+        yield upstream
+
+
+def proxy_for(url: URL) -> URL | None:
+    """The proxy that the environment names for an address, read as the providers' SDKs read it."""
+    proxies = getproxies()
+    named = proxies.get(url.scheme) or proxies.get("all")
+    if not named or proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    return URL(named if "://" in named else f"http://{named}")
