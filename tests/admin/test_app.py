@@ -9,7 +9,7 @@ AS_ADMIN = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
 FEEDBACK = {"request_id": "r", "label": "thumbs_up"}
 
 
-async def test_every_route_needs_the_admin_token_and_the_feedback_token_opens_one(serve):
+async def test_every_route_needs_an_admin_s_token_but_for_the_two_that_take_feedback(serve):
     gateway = await serve(feedback={"token": "for-feedback"})
     routes = [(each.method, each.path.replace("{", "").replace("}", "")) for each in OPERATIONS]
 
@@ -17,7 +17,8 @@ async def test_every_route_needs_the_admin_token_and_the_feedback_token_opens_on
         for token in ("", "wrong", "for-feedback"):
             headers = {"Authorization": f"Bearer {token}"}
             response = await gateway.request(method, f"/experiments{path}", json=FEEDBACK, headers=headers)
-            assert response.status == (200 if (path, token) == ("/feedback", "for-feedback") else 401), path
+            is_open = token == "for-feedback" and path in ("/feedback", "/outcomes")
+            assert (response.status != 401) == is_open, path
 
 
 async def test_a_token_is_generated_once_into_a_private_file(provider, tmp_path):

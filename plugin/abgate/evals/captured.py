@@ -21,4 +21,4 @@ def dataset_row(case: CapturedCase) -> dict[str, object]:
         row["live_tool_calls"] = [
             {"name": call.name, "arguments": call.arguments} for call in capture.tool_calls
         ]
-    return row | {name: value for name, value in case.variables.items() if name not in row}
+    return row | {name: value for name, value in case.capture.variables.items() if name not in row}

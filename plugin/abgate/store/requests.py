@@ -37,6 +37,7 @@ class StoredAssignment(Struct, frozen=True):
     output_tokens: int | None
     cost: float | None
     keyed_by: KeyedBy
+    failure: str | None  # why it did not succeed
 
 
 class StoredFeedback(Struct, frozen=True):
@@ -78,6 +79,7 @@ class StoredCapture(Struct, frozen=True):
     tools: list[dict[str, Any]]
     tool_calls: list[ToolCall]
     ending: Ending | None
+    variables: dict[str, str]  # the request's prompt_variables
 
 
 class RequestRecord(Struct, frozen=True):
@@ -90,7 +92,6 @@ class RequestRecord(Struct, frozen=True):
 class CapturedCase(Struct, frozen=True):
     request_id: str
     capture: StoredCapture
-    variables: dict[str, str]
     expected: str | None
     comment: str | None
 
@@ -107,7 +108,7 @@ def request_answered_by(response_id: str) -> str:
 
 def read_capture(row: Row) -> StoredCapture:
     """From the columns that its fields name."""
-    experiment, variant, role, messages, output, reasons, tools, tool_calls, ending = row
+    experiment, variant, role, messages, output, reasons, tools, tool_calls, ending, variables = row
     return StoredCapture(
         experiment=experiment,
         variant=variant,
@@ -118,6 +119,7 @@ def read_capture(row: Row) -> StoredCapture:
         tools=_decoded(tools),
         tool_calls=[ToolCall(**call) for call in _decoded(tool_calls)],
         ending=ending,
+        variables=_decoded(variables),
     )
 
 
@@ -156,7 +158,7 @@ async def captured_cases(reader: Reader, experiment: str, label: str | None) -> 
     """Each captured request once. With `label`, only those that have it; of two thumbs the later counts."""
     after = 0
     while captures := await reader.fetch(
-        f"""SELECT id, request_id, variables, {_CAPTURE_COLUMNS} FROM ai_captures c
+        f"""SELECT id, request_id, {_CAPTURE_COLUMNS} FROM ai_captures c
            WHERE experiment = $1 AND role <> 'shadow' AND expires_at > $2 AND id > $3 AND NOT EXISTS (
                SELECT 1 FROM ai_captures later WHERE later.request_id = c.request_id AND later.id > c.id
                AND later.experiment = c.experiment AND later.role <> 'shadow')
@@ -177,12 +179,11 @@ async def captured_cases(reader: Reader, experiment: str, label: str | None) -> 
             labels[request_id] = (so_far - THUMB_VALUES.keys() if given in THUMB_VALUES else so_far) | {given}
         corrections = {row[0]: row[2] for row in feedback if row[2]}
         comments = {row[0]: row[3] for row in feedback if row[3]}
-        for _, request_id, variables, *capture in captures:
+        for _, request_id, *capture in captures:
             if label is None or label in labels.get(request_id, ()):
                 yield CapturedCase(
                     request_id=request_id,
                     capture=read_capture(capture),
-                    variables=_decoded(variables),
                     expected=corrections.get(request_id),
                     comment=comments.get(request_id),
                 )

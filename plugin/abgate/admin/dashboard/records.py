@@ -7,7 +7,7 @@ from abgate.admin.operation import Name, Operations
 from abgate.catalog.resolved import Catalog
 from abgate.store.database import Database
 from abgate.store.pages import Paging
-from abgate.store.requests import read_request
+from abgate.store.requests import RequestRecord, read_request
 from abgate.store.state import read_events
 from abgate.store.writer import Writer
 
@@ -21,12 +21,23 @@ class Wanted(Struct, frozen=True):
 
 
 @pages.add("GET", "request")
-async def look_up_request(database: Database, writer: Writer, given: Wanted) -> View:
+async def look_up_request(database: Database, writer: Writer, catalog: Catalog, given: Wanted) -> View:
     if not (request_id := given.id.strip()):
         return View("request.html", {"id": "", "record": None})
     await writer.flush()
     record = await read_request(database, request_id)
-    return View("request.html", {"id": request_id, "record": record}, is_long=True)
+    context = {"id": request_id, "record": record, "its_prompt": _prompt_of(record, catalog)}
+    return View("request.html", context, is_long=True)
+
+
+def _prompt_of(record: RequestRecord, catalog: Catalog) -> dict[str, str]:
+    """The version that a request was given, if the playground can still open it."""
+    prompts = catalog.prompts.declared
+    for assignment in record.assignments:
+        name, _, version = (assignment.prompt_version or "").partition("/")
+        if name in prompts and version in prompts[name].versions:
+            return {"prompt_name": name, "version": version}
+    return {}
 
 
 @pages.add("GET", "events")
