@@ -1,4 +1,4 @@
-"""Cross-checks of the gateway, its providers and its aliases."""
+"""Cross-checks of the gateway, its providers, its aliases and its admins."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ from functools import cached_property
 
 from abgate.config.problems import Findings, Key
 from abgate.config.routing import UNDECLARED, address, all_providers, listen_address
-from abgate.config.settings import Alias, Provider, Settings
+from abgate.config.settings import EXPERIMENTS, Alias, Experiments, Provider, Settings
 from abgate_hooks.dialects import DIALECTS
 from abgate_hooks.headers import ONE_HOP
 from abgate_hooks.proxy.access import is_loopback
@@ -16,6 +16,7 @@ from abgate_hooks.proxy.routes import KINDS
 HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 
 _PROVIDERS: Key = ("ai", "providers")
+_OWN_ACTORS = ("admin", "auto_promotion", "config", "drop_losers", "guardrail", "ramp", "signal")
 _LOCALHOST = {"localhost", "127.0.0.1"}
 
 
@@ -29,6 +30,7 @@ class GatewayChecks:
     def run(self) -> None:
         self._listening()
         self._declared_providers()
+        self._admins(self.settings.ai.experiments or Experiments())
         for name, alias in self.settings.ai.models.items():
             if not self.alias_keys[name] & {"ab_test", "routing_policy"}:  # these may name any placeholder
                 self._alias(alias, ("ai", "models", name))
@@ -41,6 +43,18 @@ class GatewayChecks:
     def _gateways(self) -> list[int]:
         providers = self.settings.ai.providers
         return [index for index, provider in enumerate(providers) if KINDS[provider.kind].is_gateway]
+
+    def _admins(self, experiments: Experiments) -> None:
+        """A token stands for one person, and a name in the event log for one actor."""
+        key, admins, add = (*EXPERIMENTS, "admins"), experiments.admins, self.findings.add
+        check_unique(self.findings, key, "name", (admin.name for admin in admins))
+        check_unique(self.findings, key, "token", (admin.token for admin in admins))
+        other_tokens = {experiments.admin_token: "admin_token", experiments.feedback.token: "feedback.token"}
+        for index, admin in enumerate(admins):
+            if admin.name in _OWN_ACTORS:
+                add((*key, index, "name"), f"{admin.name!r} is taken by an actor of abgate's own events")
+            if admin.token in other_tokens:
+                add((*key, index, "token"), f"must differ from {other_tokens[admin.token]}")
 
     def _listening(self) -> None:
         gateway = self.settings.gateway
