@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from abgate.catalog.references import TESTS
 from abgate.catalog.scores import OnlineScores, ResolvedScore, bind_test_scores
 from abgate.catalog.stored import Stored, StoredTest, StoredVersion, add_tests, add_versions
-from abgate.catalog.validator import check_stored_keys, key_of_test, validate_stored_test
+from abgate.catalog.validator import check_stored_keys, validate_stored_test
 from abgate.config.load import Config
 from abgate.config.problems import Finding, Findings, Key
-from abgate.config.settings import AbTest
+from abgate.config.settings import OnlineScore, Variant
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def merge(declared: Config, bound: OnlineScores, stored: Stored) -> Definitions:
 def _check(
     config: Config, test: StoredTest, contradicted: Sequence[StoredVersion]
 ) -> tuple[Mapping[str, ResolvedScore], list[Finding]]:
-    findings, key = Findings(), key_of_test(test.name)
+    findings, key = Findings(), (*TESTS, test.name)
     validate_stored_test(config, test, findings)
     scores = bind_test_scores(config, test.name, test.spec, findings)
     models: dict[Key, str] = {("online_scores", name): s.judge for name, s in scores.items() if s.judge}
@@ -70,25 +71,35 @@ def _check(
         if any(variant.prompt == version.reference for version in contradicted):
             message = f"the config has other text for {variant.prompt} than the stored version"
             findings.add((*key, "variants", index, "prompt"), message)
-    check_stored_keys(config, test, models, findings)
+    if not any(findings):  # a mistyped alias is no key's fault
+        check_stored_keys(config, test, models, findings)
     return scores, [(place[len(key) :], message) for place, message in findings]
 
 
 def _is_same_test(config: Config, test: StoredTest) -> bool:
-    """In a config, variants reach the route of the test's own alias under another name."""
+    """Whether the config has the test as it is stored.
 
-    def resolved(spec: AbTest) -> object:
-        variants = [
-            (config.models_behind(each.model), replace(each, model="", prompt=config.prompt_reference(each)))
-            for each in spec.variants
-        ]
-        return replace(spec, variants=()), variants
-
-    alias, declared = config.settings.ai.models.get(test.alias), config.experiments.ab_tests[test.name]
-    if alias is None or alias.ab_test != test.name or len(declared.variants) != len(test.spec.variants):
+    Once an alias names a test in the config, its former route has another name there.
+    """
+    aliases, declared = config.settings.ai.models, config.experiments.ab_tests[test.name]
+    split = {name for name, alias in aliases.items() if alias.ab_test}
+    if test.alias not in split or aliases[test.alias].ab_test != test.name:
         return False
-    variants = tuple(
-        replace(ours, model=theirs.model) if ours.model == test.alias else ours
-        for ours, theirs in zip(test.spec.variants, declared.variants, strict=True)
-    )
-    return resolved(replace(test.spec, variants=variants)) == resolved(declared)
+    if len(declared.variants) != len(test.spec.variants):
+        return False
+
+    def as_declared(stored: Variant, theirs: Variant) -> Variant:
+        if stored.model not in split:
+            return stored
+        return replace(stored, model=theirs.model, prompt=stored.prompt or theirs.prompt)
+
+    def score_as_declared(name: str, rule: OnlineScore) -> OnlineScore:
+        if rule.own_judge and rule.own_judge.model in split and name in declared.online_scores:
+            return replace(
+                rule, options=rule.options | {"judge": declared.online_scores[name].options.get("judge")}
+            )
+        return rule
+
+    variants = tuple(map(as_declared, test.spec.variants, declared.variants))
+    scores = {name: score_as_declared(name, rule) for name, rule in test.spec.online_scores.items()}
+    return replace(test.spec, variants=variants, online_scores=scores) == declared

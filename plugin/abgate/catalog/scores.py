@@ -1,12 +1,13 @@
 """Online scores, bound to their scorers once for each load of the config."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from abgate.catalog.references import TESTS, References
 from abgate.config.load import Config
 from abgate.config.problems import Findings
-from abgate.config.settings import EXPERIMENTS, AbTest, Experiments, OnlineScore
+from abgate.config.settings import AbTest, Experiments, OnlineScore
 from abgate.errors import InputError
 from abgate.fingerprint import fingerprint
 
@@ -30,10 +31,16 @@ def bind_online_scores(config: Config, findings: Findings) -> OnlineScores:
     return {name: bind_test_scores(config, name, test, findings) for name, test in tests.items()}
 
 
+def with_judges(config: Config, scores: OnlineScores) -> Config:
+    """Only a bound scorer knows whether it calls a judge, on a key that the test's callers then spend."""
+    judges = {test: {each.judge for each in bound.values() if each.judge} for test, bound in scores.items()}
+    return replace(config, judges=judges)
+
+
 def bind_test_scores(config: Config, name: str, test: AbTest, findings: Findings) -> dict[str, ResolvedScore]:
     scores = {}
     for score, rule in test.online_scores.items():
-        key = (*EXPERIMENTS, "ab_tests", name, "online_scores", score)
+        key = (*TESTS, name, "online_scores", score)
         if findings.is_blank((*key, "scorer")):
             continue
         try:
@@ -41,6 +48,9 @@ def bind_test_scores(config: Config, name: str, test: AbTest, findings: Findings
         except InputError as error:
             if not findings.holds_blank(key):
                 findings.add(key, str(error))
+            continue
+        if scores[score].judge and rule.own_judge:
+            References(config, findings).check_judge(rule.own_judge, (*key, "judge"))
     return scores
 
 

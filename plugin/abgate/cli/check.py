@@ -4,13 +4,19 @@ import argparse
 import json
 import sys
 from collections.abc import Collection
+from pathlib import Path
 
+from abgate.catalog.export import effective_tree
+from abgate.catalog.notes import notes_on
+from abgate.catalog.resolved import Catalog
 from abgate.cli import BAD_INPUT, DONE, add_config_option, add_json_option
+from abgate.config.document import dump_document, read_document
 from abgate.config.problems import ConfigError, spell
 from abgate.config.routing import keyless_providers
 from abgate.config.schema import config_schema
 from abgate.config.settings import Experiments
-from abgate.rollout.load import load_catalog
+from abgate.rollout.consequences import refuse_contradictions
+from abgate.rollout.load import load_catalog, read_store_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--embedded", action="store_true", help="the file is a host gateway's, with keys of its own"
     )
-    parser.add_argument("--schema", action="store_true", help="print the config's JSON Schema instead")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--schema", action="store_true", help="print the config's JSON Schema instead")
+    instead.add_argument(
+        "--effective", action="store_true", help="print the config with the stored prompts and tests in it"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -27,13 +37,17 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(config_schema(), indent=2))
         return DONE
     try:
-        ai = load_catalog(args.config, embedded=args.embedded, read_datasets=True).config.settings.ai
+        catalog = load_catalog(args.config, embedded=args.embedded, read_datasets=not args.effective)
+        if args.effective:
+            print(_effective_yaml(catalog, Path(args.config)), end="")
+            return DONE
     except ConfigError as error:
         if not args.json:
             raise
         problems = [{**problem._asdict(), "key": spell(problem.key)} for problem in error.problems]
         print(json.dumps({"ok": False, "problems": problems}, indent=2))
         return BAD_INPUT
+    ai = catalog.declared.settings.ai
     experiments = ai.experiments or Experiments()
     found: dict[str, Collection[str]] = {
         "aliases": ai.models,
@@ -47,6 +61,16 @@ def run(args: argparse.Namespace) -> int:
     else:
         counts = ", ".join(f"{kind}: {len(names)}" for kind, names in found.items())
         print(f"{args.config} is valid. {counts.capitalize()}.")
-    for note in keyless_providers(ai):
+    for note in (*keyless_providers(ai), *notes_on(catalog)):
         print(note, file=sys.stderr)
     return DONE
+
+
+def _effective_yaml(catalog: Catalog, path: Path) -> str:
+    """Raises ConfigError where the file contradicts the store, as a reload would."""
+    tree, unread = read_document(path)
+    if unread:  # a host's file may have keys or tags that would be lost
+        raise ConfigError(unread)
+    merged = catalog.with_stored(read_store_of(catalog.declared))
+    refuse_contradictions(None, merged)
+    return dump_document(effective_tree(merged, tree))

@@ -1,5 +1,6 @@
 """YAML as it was typed: every scalar is text until the schema says otherwise, and every key has a line."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,14 @@ import yaml
 
 from abgate.config.problems import ConfigError, Key, Problem
 from abgate.files import read_text
-from abgate.pacing import paced
 
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000  # that aliases may add to a file
 
 _CHARACTERS_PER_VALUE = 50  # a long text counts as many values
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WORDS = re.compile(r"[^\W\d][\w ,.!?/-]*")
+_LINES = re.compile(r"([^\n\x85\u2028\u2029]*\n)+[^\n\x85\u2028\u2029]+\n?")  # broken by newlines alone
 _HINTS = {  # by what the parser says
     "nesting depth": f"nest at most {MAX_DEPTH} levels deep",
     "any token": "indent with spaces, not tabs, and quote text that starts with a symbol",
@@ -42,10 +44,26 @@ class _Sequence(list[Any]):
     lines: dict[int, int]
 
 
+class _Dumper(yaml.SafeDumper):
+    def represent_plain(self, text: Plain) -> yaml.ScalarNode:
+        tag = self.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+        return self.represent_scalar(tag, str(text))
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """Quoted wherever abgate could read it as anything but this text."""
+        is_words = _WORDS.fullmatch(text) and text.lower() not in ("true", "false", "null")
+        style = None if is_words else "|" if _LINES.fullmatch(text) else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(Plain, _Dumper.represent_plain)
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
 def read_document(path: Path) -> tuple[Any, list[Problem]]:
     """The file's tree of dicts, lists and texts, and the problems that did not stop its reading."""
     text = read_text(path)
-    builder = _Builder(str(path), paced(yaml.parse(text, Loader=_Loader)))
+    builder = _Builder(str(path), yaml.parse(text, Loader=_Loader))
     try:
         return builder.document(), builder.problems
     except yaml.MarkedYAMLError as error:
@@ -67,6 +85,11 @@ def read_texts(path: Path) -> Any:
     if problems:
         raise ConfigError(problems)
     return _texts(tree)
+
+
+def dump_document(tree: Any) -> str:
+    """YAML that `read_document` reads back as the same tree."""
+    return yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
 
 
 def line_of(tree: Any, key: Key) -> int | None:

@@ -1,6 +1,6 @@
 """Loading a config: every step from YAML to frozen settings, with every problem reported at once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -33,12 +33,13 @@ class Config:
     host_calls_models: bool = False
     alias_keys: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as given, with a host's own
     hosts_aliases: frozenset[str] = frozenset()  # written in terms that only the host understands
+    judges: Mapping[str, Collection[str]] = field(default_factory=dict)  # the aliases that grade each test
 
     @cached_property
     def routes(self) -> Routes:
         ai = self.settings.ai
         understood = {name: alias for name, alias in ai.models.items() if name not in self.hosts_aliases}
-        return build_routes(structs.replace(ai, models=understood))
+        return build_routes(structs.replace(ai, models=understood), self.judges)
 
     @property
     def name(self) -> str:
@@ -54,12 +55,17 @@ class Config:
     @property
     def has_foreign_aliases(self) -> bool:
         """Whether a host, or a gateway behind, knows aliases that the file does not."""
+        return self.routes_elsewhere or self.host_calls_models
+
+    @property
+    def routes_elsewhere(self) -> bool:
+        """Whether an alias that the file gives no route is passed on under its name."""
         ai = self.settings.ai
         host_declares_no_routes = self.embedded and not any(
             not alias.ab_test and (alias.provider or alias.canary) for alias in ai.models.values()
         )
         has_gateway = any(provider.kind == "gateway" for provider in ai.providers)
-        return has_gateway or self.host_calls_models or host_declares_no_routes
+        return has_gateway or host_declares_no_routes
 
     def models_behind(self, alias: str) -> object:
         """The provider models that an alias stands for. A failover is a fallback, not part of the test."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from yarl import URL
 
@@ -17,8 +17,11 @@ UNDECLARED: Mapping[settings.Kind, str] = {"openai": "OPENAI", "anthropic": "ANT
 _LISTEN = re.compile(r"(?:\[?([\w.:%-]*)\]?:)?([0-9]{1,5})")
 
 
-def build_routes(ai: Ai) -> Routes:
-    """An alias with a target that cannot be built gets no route: it is a host's, or has been reported."""
+def build_routes(ai: Ai, judges: Mapping[str, Collection[str]] | None = None) -> Routes:
+    """An alias with a target that cannot be built gets no route: it is a host's, or has been reported.
+
+    `judges` are the aliases that each test's online scores call.
+    """
     providers = {
         declared.name: Provider(declared.name, KINDS[declared.kind], url, declared.api_key, declared.timeout)
         for declared in all_providers(ai).values()
@@ -31,12 +34,11 @@ def build_routes(ai: Ai) -> Routes:
     }
     keyed = {name for name, route in routes.items() if any(t.provider.spends_key for t in route.targets)}
     experiments = ai.experiments or settings.Experiments()
-    judge_is_keyed = experiments.judge is not None and experiments.judge.model in keyed
     keyed_tests = {
         name
         for name, test in experiments.ab_tests.items()
         if any(variant.model in keyed for variant in test.variants)
-        or (judge_is_keyed and any(rule.scorer == "llm_judge" for rule in test.online_scores.values()))
+        or (judges and keyed.intersection(judges.get(name, ())))
     }
     keyed |= {name for name, alias in ai.models.items() if alias.ab_test in keyed_tests}
     gateway = next((provider for provider in providers.values() if provider.kind.is_gateway), None)

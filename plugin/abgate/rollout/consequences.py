@@ -74,8 +74,8 @@ def _entries(catalog: Catalog) -> dict[str, object]:
     return entries
 
 
-def refuse_contradictions(running: Catalog, catalog: Catalog) -> None:
-    """Raises ConfigError where a new config contradicts a stored version or test that is in effect."""
+def refuse_contradictions(running: Catalog | None, catalog: Catalog) -> None:
+    """Raises ConfigError where a config contradicts a stored version or test, and `running` did not."""
     file = catalog.declared.name
     problems = [
         Problem(
@@ -86,11 +86,11 @@ def refuse_contradictions(running: Catalog, catalog: Catalog) -> None:
             "changes; give the config's version another name",
         )
         for each in catalog.definitions.contradicted
-        if each not in running.definitions.contradicted
+        if not (running and each in running.definitions.contradicted)
     ]
     for name, findings in catalog.unsupported.items():
         test = catalog.stored.tests[name]
-        if name not in running.unsupported and not test.committed:
+        if not test.committed and not (running and name in running.unsupported):
             key = (*EXPERIMENTS, "ab_tests", name) if name in catalog.tests else ()
             message = (
                 f"contradicts the stored test {name!r}, which {test.author} started on {test.alias!r} "

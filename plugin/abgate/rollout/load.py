@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
+from abgate.catalog.references import EVALS, names_undeclared_prompts
 from abgate.catalog.resolved import Catalog, resolve
-from abgate.catalog.scores import OnlineScores, bind_online_scores
+from abgate.catalog.scores import OnlineScores, bind_online_scores, with_judges
 from abgate.catalog.stored import Stored, add_versions
-from abgate.catalog.validator import names_undeclared_prompts, validate
+from abgate.catalog.validator import validate
 from abgate.config.load import Config, Source, load_config
 from abgate.config.problems import Findings
-from abgate.config.settings import EXPERIMENTS, Experiments, Settings
+from abgate.config.settings import Experiments, Settings
 from abgate.errors import InputError, StoreError
 from abgate.store.definitions import peek_at_stored
 
@@ -42,11 +43,13 @@ def load_catalog(
         _check_cases(config, findings, read_datasets=read_datasets)
 
     config = load_config(source, embedded=embedded, host_calls_models=host_calls_models, check=check)
-    return resolve(config, scores, {}, stored)
+    return resolve(with_judges(config, scores), scores, {}, stored)
 
 
 def read_store_of(config: Config) -> Stored:
     """What the config's store holds, without creating or upgrading it. An event loop may be running."""
+    if config.settings.ai.experiments is None:
+        return Stored()
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, peek_at_stored(config.experiments.store)).result()
 
@@ -72,13 +75,18 @@ def with_settings(running: Catalog, settings: Settings) -> Catalog:
     scores = bind_online_scores(config, findings)
     for _, message in findings:
         raise InputError(message)
-    return resolve(config, scores, {}, read_store_of(config) if names_undeclared_prompts(config) else None)
+    return resolve(
+        with_judges(config, scores),
+        scores,
+        {},
+        read_store_of(config) if names_undeclared_prompts(config) else None,
+    )
 
 
 def _check_cases(config: Config, findings: Findings, *, read_datasets: bool) -> None:
     experiments = config.settings.ai.experiments or Experiments()
     for name, spec in experiments.evals.items():
-        key = (*EXPERIMENTS, "evals", name)
+        key = (*EVALS, name)
         blank = any(findings.is_blank((*key, shared)) for shared in _SHARED_BY_CASES)
         needs_file = spec.dataset and not spec.golden_set
         if blank or findings.holds_blank((*key, "input")) or (needs_file and not read_datasets):

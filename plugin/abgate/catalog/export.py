@@ -1,0 +1,104 @@
+"""The config's file with the stored versions and tests written into it."""
+
+from collections.abc import Iterator
+from itertools import chain, count
+from typing import Any
+
+from msgspec import structs
+
+from abgate.catalog.resolved import Catalog
+from abgate.catalog.stored import StoredTest
+from abgate.config.settings import Alias, PromptVersion, Section
+
+Tree = dict[str, Any]
+
+_FREE_FORM = ("params", "options", "parameters")
+
+
+def effective_tree(catalog: Catalog, file: Tree) -> Tree:
+    """`file` is the config as it was typed, so that `${NAME}` stays as it is."""
+    tree: Tree = _copy(file)
+    tests = catalog.definitions.stored_tests.values()
+    for each in catalog.stored.versions:
+        prompt = _section(tree, "ai", "experiments", "prompts", each.prompt_name)
+        text = PromptVersion(system=each.system, variables=each.variables)
+        _section(prompt, "versions").setdefault(each.version, _as_written(text))
+        prompt.setdefault("active", each.version)
+    for test in tests:
+        _section(tree, "ai", "experiments", "ab_tests")[test.name] = _as_written(test.spec)
+    for test in tests:
+        _give_alias_to_test(catalog, tree, test)
+    return tree
+
+
+def _give_alias_to_test(catalog: Catalog, tree: Tree, test: StoredTest) -> None:
+    """An alias with `ab_test` has no route of its own, so its route moves to a new alias."""
+    aliases, experiments = _section(tree, "ai", "models"), _section(tree, "ai", "experiments")
+    entry = _section(aliases, test.alias)
+    hosts_keys = {key: value for key, value in entry.items() if key not in Alias.__struct_fields__}
+    aliases[test.alias] = {**hosts_keys, "ab_test": test.name}
+    declared = catalog.declared.settings.ai.models.get(test.alias, Alias())
+    if declared.provider or declared.canary:
+        names = chain([f"{test.alias}-base"], (f"{test.alias}-base-{number}" for number in count(2)))
+        base = next(name for name in names if name not in aliases)
+        for holder, key in list(_alias_references(experiments)):
+            if holder.get(key) == test.alias:
+                holder[key], aliases[base] = base, entry
+    elif declared.prompt:  # the alias is routed elsewhere, and only its prompt has to move
+        for variant in experiments["ab_tests"][test.name]["variants"]:
+            if variant["model"] == test.alias:
+                variant.setdefault("prompt", declared.prompt)
+
+
+def _alias_references(experiments: Tree) -> Iterator[tuple[Tree, str]]:
+    """Each mapping that may name an alias, with the key under which it would."""
+    tests, evals = _members(experiments, "ab_tests"), _members(experiments, "evals")
+    cases = [case for spec in evals for case in _members(spec, "golden_set")]
+    rules = [rule for test in tests for rule in _members(test, "online_scores")]
+    rules += [rule for holder in (*evals, *cases) for rule in _members(holder, "scores")]
+    yield from ((variant, "model") for test in tests for variant in _members(test, "variants"))
+    yield from ((spec, "model") for spec in evals)
+    for holder in (experiments, *cases, *rules):
+        yield (holder["judge"], "model") if isinstance(holder.get("judge"), dict) else (holder, "judge")
+
+
+def _members(holder: Tree, key: str) -> list[Tree]:
+    members = holder.get(key) or ()
+    return [
+        each
+        for each in (members.values() if isinstance(members, dict) else members)
+        if isinstance(each, dict)
+    ]
+
+
+def _section(tree: Tree, *path: str) -> Tree:
+    for key in path:
+        if not isinstance(tree.get(key), dict):
+            tree[key] = {}
+        tree = tree[key]
+    return tree
+
+
+def _copy(node: Any) -> Any:
+    """What a YAML anchor shared becomes separate, so that each part can be changed alone."""
+    if isinstance(node, dict):
+        return {key: _copy(value) for key, value in node.items()}
+    return [_copy(item) for item in node] if isinstance(node, list) else node
+
+
+def _as_written(value: Any) -> Any:
+    """Settings as a person would write them, without the keys that have their default."""
+    if isinstance(value, Section):
+        default = type(value)()
+        written = {
+            name: _copy(field) if name in _FREE_FORM else _as_written(field)
+            for name, field in structs.asdict(value).items()
+            if name in value.required or field != getattr(default, name)
+        }
+        options = written.pop("options", {})
+        return written | options
+    if isinstance(value, dict):
+        return {name: _as_written(item) for name, item in value.items()}
+    if isinstance(value, tuple):
+        return [_as_written(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
