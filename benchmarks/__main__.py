@@ -7,7 +7,7 @@ import sys
 from benchmarks.rig.processes import ENVIRONMENT, ROOT
 from benchmarks.rig.tables import MET, MISSED, TARGET_COLUMNS, heading
 
-BENCHMARKS = ("cpu", "latency", "startup", "scale", "breadth", "compare", "evals", "decisions")
+BENCHMARKS = ("cpu", "latency", "startup", "scale", "breadth", "compare", "evals", "decisions", "rollouts")
 
 
 def main() -> None:

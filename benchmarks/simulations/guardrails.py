@@ -7,9 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from abgate.config.settings import Guardrails
-from abgate.decide.guardrails import Reading, breaches, surplus
-from abgate.decide.live import Arm
+from abgate.decide.arms import Arm
+from abgate.decide.guardrails import breaches
+from abgate.evidence.ledger import Ledger
+from abgate.evidence.metrics import ERRORS, LATENCY, UNANSWERED, UNIT_COST, UNIT_REQUESTS
 from abgate.evidence.moments import Moments
+from abgate.evidence.records import Assignment
+from benchmarks.simulations.traffic import request
 
 NAMES = ("control", "treatment")
 USUAL = Guardrails(max_error_rate_increase=0.02, max_latency_ratio=1.5, max_cost_ratio=2)
@@ -39,48 +43,70 @@ def requests_to_pause(
     healthy: int = 0,
     guardrails: Guardrails = USUAL,
     step: int = 20,
+    promoted: bool = False,
 ) -> float:
     """The treatment's requests until it is paused, after `healthy` requests in all; infinite if it never is.
 
     `share` is the treatment's, and the guardrails are checked every `step` requests.
+    With `promoted`, the treatment gets all of the traffic after the healthy requests.
     """
-    arms = [Arm(NAMES[0], 1 - share), Arm(NAMES[1], share)]
-    past = _traffic(rng, Phase(healthy), share)
-    for place, arm in enumerate(arms):
-        _, errors, latency, cost = (column[past[0] == place] for column in past)
-        for tally, values in (
-            (arm.errors, errors * 1),
-            (arm.latency, latency[~errors]),
-            (arm.cost, cost[~errors]),
-        ):
-            tally.n, tally.total, tally.squares = len(values), float(values.sum()), float(values @ values)
-    recent = _readings([column[-4000:] for column in past])
-    before = arms[1].errors.n
-    readings = [reading for phase in phases for reading in _readings(_traffic(rng, phase, share))]
-    for start in range(0, len(readings), step):
-        for reading in readings[start : start + step]:
-            _count(arms[NAMES.index(reading.variant)], reading)
-            recent.append(reading)
-        del recent[: surplus(recent, NAMES)]
-        if breaches(arms, recent, guardrails):
-            return arms[1].errors.n - before
+    ledger = _after_healthy(rng, healthy, share)
+    role, share = ("promoted", 1) if promoted else ("assigned", share)
+    rows = [row for phase in phases for row in _rows(_traffic(rng, phase, share), role)]
+    for end in range(step, len(rows) + 1, step):
+        ledger.count_requests(rows[end - step : end], guarded=True)
+        if _is_paused(ledger, guardrails, promoted=promoted):
+            return sum(row.variant == NAMES[1] for row in rows[:end])
     return math.inf
 
 
 def one_failing_user_pauses(rng: np.random.Generator) -> bool:
     """Whether 10,000 failing requests of one user pause a variant that serves 200 others well."""
-    arms = [Arm(name, 1) for name in NAMES]
-    recent = _readings(_traffic(rng, Phase(400), 0.5))
-    for reading in recent:
-        _count(arms[NAMES.index(reading.variant)], reading)
-    recent.append(Reading(NAMES[1], True, None, None))  # a unit has one reading: its latest
-    user = Moments()
-    for failures in range(100, 10_001, 100):
-        before, user = user, Moments(failures, failures, failures)
-        arms[1].errors.replace(before, user)
-        if breaches(arms, recent, USUAL):
+    ledger = _after_healthy(rng, 400, 0.5)
+    failures = [request("unlucky", NAMES[1], outcome="error", cost=None)] * 100
+    for _ in range(100):
+        ledger.count_requests(failures, guarded=True)
+        if _is_paused(ledger, USUAL):
             return True
     return False
+
+
+def sessions_pause(rng: np.random.Generator, calls: tuple[float, float], prices: tuple[float, float]) -> bool:
+    """Whether max_cost_ratio 1.5 pauses, when sessions make about so many `calls`, 500 of them at a time."""
+    events = []
+    for session, variant in enumerate(rng.integers(2, size=1000).tolist()):
+        for _ in range(1 + rng.poisson(calls[variant] - 1)):
+            cost = prices[variant] * rng.lognormal(-7, 0.5)
+            events.append((session + 500 * rng.random(), request(str(session), NAMES[variant], cost=cost)))
+    ledger, rows = Ledger(), [row for _, row in sorted(events, key=lambda event: event[0])]
+    for start in range(0, len(rows), 50):
+        ledger.count_requests(rows[start : start + 50], guarded=True)
+        if _is_paused(ledger, Guardrails(max_cost_ratio=1.5)):
+            return True
+    return False
+
+
+def _is_paused(ledger: Ledger, guardrails: Guardrails, *, promoted: bool = False) -> bool:
+    arms = [Arm(name, 1, ledger.tally(name).measures) for name in NAMES]
+    return bool(
+        breaches(arms, ledger.recent, guardrails, max_harm={}, promoted=NAMES[1] if promoted else None)
+    )
+
+
+def _after_healthy(rng: np.random.Generator, requests: int, share: float) -> Ledger:
+    """Only the last 4,000 can be in the window, so the sums of those before are put in directly."""
+    ledger, past = Ledger(), _traffic(rng, Phase(max(0, requests - 4000)), share)
+    for place, name in enumerate(NAMES):
+        _, errors, latency, cost = (column[past[0] == place] for column in past)
+        failed = errors * 1.0
+        columns = {ERRORS: failed, UNANSWERED: failed, LATENCY: latency[~errors], UNIT_COST: cost[~errors]}
+        for measure, values in {**columns, UNIT_REQUESTS: np.ones(len(errors))}.items():
+            ledger.tally(name).measures[measure] = Moments(
+                len(values), float(values.sum()), float(values @ values)
+            )
+    if rows := _rows(_traffic(rng, Phase(min(requests, 4000)), share), "assigned"):
+        ledger.count_requests(rows, guarded=True)
+    return ledger
 
 
 def _traffic(rng: np.random.Generator, phase: Phase, share: float) -> Sequence[np.ndarray]:
@@ -91,15 +117,16 @@ def _traffic(rng: np.random.Generator, phase: Phase, share: float) -> Sequence[n
     return variant, errors, latency, rng.lognormal(-7, 1, phase.requests)
 
 
-def _readings(columns: Sequence[np.ndarray]) -> list[Reading]:
+def _rows(columns: Sequence[np.ndarray], role: str) -> list[Assignment]:
     return [
-        Reading(NAMES[variant], True, None, None) if error else Reading(NAMES[variant], False, latency, cost)
+        request(
+            "",
+            NAMES[variant],
+            role=role,
+            keyed_by="generated_id",
+            outcome="error" if error else "ok",
+            latency_ms=latency,
+            cost=None if error else cost,
+        )
         for variant, error, latency, cost in zip(*(column.tolist() for column in columns), strict=True)
     ]
-
-
-def _count(arm: Arm, reading: Reading) -> None:
-    arm.errors.add(reading.error)
-    if reading.latency is not None and reading.cost is not None:
-        arm.latency.add(reading.latency)
-        arm.cost.add(reading.cost)

@@ -6,11 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abgate.decide.live import Arm, live_verdict, sample_ratio_ok, shadow_verdict
+from abgate.decide.arms import Arm, LiveTest
+from abgate.decide.bias import sample_ratio_ok
+from abgate.decide.live import live_verdict
+from abgate.decide.shadows import shadow_verdict
+from abgate.evidence.metrics import DRAWN, UNANSWERED, Metric, total_measure
 from abgate.evidence.moments import Moments
 
 STEP = 10
 LOOKS = 1000
+SHADOW_CORRELATION = 0.5  # AlpacaEval's judgments of two prompts on one input correlate at 0.33 to 0.63
+RATING = Metric.rating("rating")
 STARS = {1: 0.05, 2: 0.05, 3: 0.15, 4: 0.3, 5: 0.45}
 
 Chances = dict[float | None, float]  # the chance of each rating; None is an error, which nobody rates
@@ -76,7 +82,7 @@ def accrue(raters: Sequence[int], ratings: Sequence[float]) -> np.ndarray:
     for answers, (rater, rating) in enumerate(zip(raters, ratings, strict=True), 1):
         before = units[rater]
         units[rater] = Moments(before.n + 1, before.total + rating, before.squares + rating * rating)
-        tally.replace(before, units[rater])
+        tally.replace(before.as_mean(), units[rater].as_mean())
         if answers % STEP == 0:
             looks.append((tally.n, tally.total, tally.squares))
     return np.array(looks)
@@ -88,17 +94,35 @@ def answers_to_decide(history: History, screen: float = 2.5) -> float:
     The real boundary is never nearer than 3 plain standard errors, so a look at which the leader is within
     `screen` of them is skipped, for speed. A test holds that this changes no result.
     """
-    for look in np.flatnonzero(_plain_z(history.metric) >= screen):
-        tallies = zip(
-            history.weights, history.metric[look].tolist(), history.errors[look].tolist(), strict=True
-        )
-        arms = [
-            Arm(str(place), weight, int(errors[0]), Moments(*metric), Moments(*errors))
-            for place, (weight, metric, errors) in enumerate(tallies)
-        ]
-        if live_verdict(arms).winner:
-            return (look + 1) * STEP * len(arms)
+    for look in np.flatnonzero(plain_z(history.metric) >= screen):
+        if live_verdict(at_look(history, look)).winner:
+            return (look + 1) * STEP * len(history.weights)
     return math.inf
+
+
+def at_look(history: History, look: int) -> LiveTest:
+    tallies = zip(history.weights, history.metric[look].tolist(), history.errors[look].tolist(), strict=True)
+    arms = [
+        rated_arm(str(place), weight, Moments(*ratings), Moments(*errors))
+        for place, (weight, ratings, errors) in enumerate(tallies)
+    ]
+    return LiveTest(arms, RATING)
+
+
+def rated_arm(name: str, weight: float, ratings: Moments, errors: Moments, **measures: Moments) -> Arm:
+    """A unit's total is taken to be its mean rating."""
+    rated = {RATING.measure: ratings, total_measure(RATING.measure): ratings}
+    return Arm(name, weight, {DRAWN: errors, UNANSWERED: errors, **rated, **measures})
+
+
+def forecast_is_close(rng: np.random.Generator, control: float, treatment: float) -> bool:
+    """Whether the forecast at a third of a run is within a factor of two of the answers still to come."""
+    history = single_ratings(rng, [thumbs(control), thumbs(treatment)])
+    looks = range(LOOKS)
+    end = next((look for look in looks if live_verdict(at_look(history, look)).status != "collecting"), LOOKS)
+    growth = live_verdict(at_look(history, end // 3)).growth
+    still_to_come = (end + 1) / (end // 3 + 1) - 1
+    return growth is not None and still_to_come / 2 <= growth - 1 <= still_to_come * 2
 
 
 def tensorzero_answers_to_decide(history: History) -> float:
@@ -108,11 +132,11 @@ def tensorzero_answers_to_decide(history: History) -> float:
     """
     counts = history.metric[:, :, 0]
     threshold = np.log((1 + np.log(counts.sum(axis=1))) / 0.05)
-    stops = np.flatnonzero((_plain_z(history.metric) ** 2 / 2 > threshold) & (counts.min(axis=1) >= 10))
+    stops = np.flatnonzero((plain_z(history.metric) ** 2 / 2 > threshold) & (counts.min(axis=1) >= 10))
     return (stops[0] + 1) * STEP * counts.shape[1] if len(stops) else math.inf
 
 
-def _plain_z(metric: np.ndarray) -> np.ndarray:
+def plain_z(metric: np.ndarray) -> np.ndarray:
     """At each look, the leader's lead over its nearest rival, in standard errors."""
     n, total, squares = np.moveaxis(metric, 2, 0)
     n = np.maximum(n, 1)
@@ -124,8 +148,8 @@ def _plain_z(metric: np.ndarray) -> np.ndarray:
 
 
 def shadow_answers_to_decide(rng: np.random.Generator, control: float, shadow: float) -> float:
-    """Answers, two to a pair, until a verdict on pass-or-fail scores that correlate at 0.7."""
-    both = control * shadow + 0.7 * math.sqrt(control * (1 - control) * shadow * (1 - shadow))
+    """Answers, two to a pair, until a verdict on pass-or-fail scores that correlate at SHADOW_CORRELATION."""
+    both = control * shadow + SHADOW_CORRELATION * math.sqrt(control * (1 - control) * shadow * (1 - shadow))
     chances = [shadow - both, control - both, 1 - shadow - control + 2 * both]
     seen = rng.multinomial(STEP, chances, LOOKS).cumsum(axis=0)
     for won, lost, tied in seen.tolist():
@@ -138,10 +162,7 @@ def shadow_answers_to_decide(rng: np.random.Generator, control: float, shadow: f
 def ratio_alarm(rng: np.random.Generator, weights: Sequence[float], shares: Sequence[float]) -> bool:
     """Whether the sample-ratio check ever objects, when units really arrive in these `shares`."""
     drawn = rng.multinomial(STEP * len(weights), shares, LOOKS).cumsum(axis=0)
-    empty = Moments()
     return not all(
-        sample_ratio_ok(
-            [Arm("", w, n, empty, empty, empty, empty) for w, n in zip(weights, row, strict=True)]
-        )
+        sample_ratio_ok([Arm("", w, {DRAWN: Moments(n)}) for w, n in zip(weights, row, strict=True)])
         for row in drawn.tolist()
     )

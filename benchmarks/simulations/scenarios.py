@@ -105,6 +105,19 @@ FALSE_PAUSES = [
         for split, share in SPLITS.items()
     ),
     Scenario("one user fails 10,000 requests", guardrails.one_failing_user_pauses, 100),
+    Scenario(
+        "healthy after its promotion",
+        _ever(_pause, phases=[guardrails.Phase(3000)], share=0.5, healthy=1000, promoted=True),
+        100,
+    ),
+    Scenario(
+        "sessions of 8 calls each", partial(guardrails.sessions_pause, calls=(8, 8), prices=(1, 1)), 100
+    ),
+    Scenario(
+        "sessions of 8 calls, or of 6 at 1.3 times the price",
+        partial(guardrails.sessions_pause, calls=(8, 6), prices=(1, 1.3)),
+        100,
+    ),
 ]
 
 TIMES_TO_PAUSE = [
@@ -115,6 +128,12 @@ TIMES_TO_PAUSE = [
         "4 times slower": guardrails.SLOW,
     }.items()
     for split, share in list(SPLITS.items())[:2]
+] + [
+    Scenario(
+        "always fails, after its promotion",
+        partial(_pause, phases=guardrails.FAILING, share=0.5, healthy=100_000, promoted=True),
+        50,
+    )
 ]
 
 

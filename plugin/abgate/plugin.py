@@ -77,7 +77,7 @@ class Plugin:
             self.hooks.open(runtime.writer, sampler, await read_salt(runtime.database))
             runtime.writer.on_drop = self.metrics.dropped.inc
             runtime.tasks.spawn(self._report_depth())
-            start_watching(runtime)
+            start_watching(runtime.rollout, runtime.tasks)
             yield
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._pipeline.drain(), _LAST_REQUESTS_SECONDS)

@@ -11,7 +11,7 @@ from abgate.catalog.resolved import Catalog
 from abgate.cli import DONE, add_config_option, add_json_option
 from abgate.errors import InputError
 from abgate.rollout.load import load_for_reading
-from abgate.rollout.results import LiveResults, all_live_results, live_results, revisions
+from abgate.rollout.results import LiveResults, live_results, revisions
 from abgate.rollout.runtime import Runtime
 from abgate.store.feedback import count_unmatched
 
@@ -28,11 +28,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--revision needs --experiment")
     tests = asyncio.run(_read(load_for_reading(args.config), args.experiment, args.revision))
     if args.json:
-        print(
-            msgspec.json.format(
-                msgspec.json.encode(tests[0] if args.experiment else {"ab_tests": tests})
-            ).decode()
-        )
+        answer = tests[0] if args.experiment else {"ab_tests": tests}
+        print(msgspec.json.format(msgspec.json.encode(answer)).decode())
     else:
         from abgate.reports.status import print_status
 
@@ -42,25 +39,25 @@ def run(args: argparse.Namespace) -> int:
 
 async def _read(catalog: Catalog, experiment: str | None, revision: str | None) -> list[LiveResults]:
     async with Runtime(catalog, creates_store=False) as runtime:
-        tests = (
-            [await live_results(runtime.database, runtime.snapshot, experiment, revision)]
-            if experiment
-            else await all_live_results(runtime.database, runtime.snapshot)
-        )
+        database, snapshot = runtime.database, runtime.snapshot
+        names = [experiment] if experiment else snapshot.catalog.tests
+        tests = [await live_results(database, snapshot, name, revision) for name in names]
         for test in () if revision else tests:
-            served = [
-                each.revision for each in await revisions(runtime.database, runtime.snapshot, test.name)
-            ]
-            if served and test.revision not in served:
-                print(
-                    f"Note: no gateway has served {test.name} as the file has it. Reload, or see what was "
-                    f"served: abgate status --experiment {shlex.quote(test.name)} --revision {served[0]}",
-                    file=sys.stderr,
+            served = [each.revision for each in await revisions(database, snapshot, test.name)]
+            if test.name not in snapshot.catalog.tests:
+                _note(f"{test.name} has ended; these are the results of its last revision.")
+            elif served and test.revision not in served:
+                _note(
+                    f"no gateway has served {test.name} as the file has it. Reload, or see what was "
+                    f"served: abgate status --experiment {shlex.quote(test.name)} --revision {served[0]}"
                 )
-        if unmatched := await count_unmatched(runtime.database):
-            print(
-                f"Note: {unmatched:,} of the feedback records match no request of a test. "
-                "Their request_id must be the answer's x-request-id header.",
-                file=sys.stderr,
+        if unmatched := await count_unmatched(database):
+            _note(
+                f"{unmatched:,} of the feedback records match no request of a test. "
+                "Their request_id must be the answer's x-request-id header, or the id in its body."
             )
     return tests
+
+
+def _note(text: str) -> None:
+    print(f"Note: {text}", file=sys.stderr)

@@ -82,8 +82,11 @@ class LiveTest(Struct, frozen=True):
 
     @property
     def drop_alpha(self) -> float:
-        """The best variant has k - 1 chances to be dropped, each on one side of a two-sided interval."""
-        count = sum(arm.weight > 0 for arm in self.arms)
+        """Of k variants left, the best can lose to k - 1, each on one side of a two-sided interval.
+
+        As in Holm's method, a variant that is out leaves its share of the budget to the others.
+        """
+        count = sum(arm.weight > 0 and not arm.dropped for arm in self.arms)
         return error_budget(self.confidence) / max(1, (count - 1) / 2)
 
 

@@ -32,9 +32,9 @@ def critical_value(tails: Callable[[float], float], alpha: float) -> float:
     return boundary(lambda distance: tails(distance) > alpha, 0, 1e9)
 
 
-def boundary(holds: Callable[[float], bool], inside: float, outside: float) -> float:
+def boundary(holds: Callable[[float], bool], inside: float, outside: float, *, halvings: int = 80) -> float:
     """The last point on the way from `inside` to `outside` at which `holds` is true."""
-    for _ in range(80):
+    for _ in range(halvings):
         middle = (inside + outside) / 2
         if holds(middle):
             inside = middle

@@ -4,10 +4,12 @@ import math
 
 from msgspec import Struct
 
-from abgate.decide.distributions import boundary
-from abgate.decide.sequential import Estimate, standard_errors_needed
+from abgate.decide.sequential import MIN_UNITS, Estimate, standard_errors_needed
 
-_MOST_GROWTH = 1e6
+_TYPICAL_DISTANCE = 2  # standard errors, a third of the way to a verdict
+_SHRINKAGE = 1 / 3
+_LEAST_GROWTH = 1.05
+_LEAST_UNITS = 10  # of each variant, before a forecast is worth making
 
 
 class Forecast(Struct, frozen=True):
@@ -18,19 +20,24 @@ class Forecast(Struct, frozen=True):
 
 
 def growth_to_clear(found: Estimate, alpha: float) -> float:
-    """The factor by which the units must grow until the interval leaves 0. Infinite without an interval."""
-    if found.interval is None or found.difference is None:
+    """The factor by which the units must grow until the interval leaves 0. Infinite without any spread."""
+    if not found.standard_error or found.difference is None:
         return math.inf
     if found.is_above(0) or found.is_below(0):
         return 1.0
-    # The expected square of the true difference, in standard errors, is the observed square plus 1.
-    # Without the 1, a difference that happens to be near 0 would need no end of units.
-    distance = math.hypot(found.difference / found.standard_error, 1)
+    # While a test is open its difference is mostly noise. Taken as it is, one that happens to be near 0
+    # would need no end of units, and a lucky one too few. So it is pulled towards a typical one.
+    observed = found.difference / found.standard_error
+    distance = math.sqrt((1 - _SHRINKAGE) * observed**2 + _SHRINKAGE * _TYPICAL_DISTANCE**2)
+    growth = 1.0
+    for _ in range(5):  # the boundary moves little with the size, so this settles quickly
+        growth = max(_LEAST_GROWTH, (standard_errors_needed(found.size * growth, alpha) / distance) ** 2)
+    return growth
 
-    def is_too_little(growth: float) -> bool:
-        return distance * math.sqrt(growth) < standard_errors_needed(found.size * growth, alpha)
 
-    return max(1.05, boundary(is_too_little, 1, _MOST_GROWTH))
+def with_minimum(growth: float, fewest_units: int) -> float:
+    """No verdict comes before each variant has MIN_UNITS."""
+    return max(growth, MIN_UNITS / fewest_units) if fewest_units >= _LEAST_UNITS else math.inf
 
 
 def forecast(growth: float | None, units: int, units_per_day: float | None) -> Forecast | None:

@@ -7,7 +7,7 @@ from abgate.decide.arms import Arm, LiveGoal, LiveTest, advantage, in_own_units,
 from abgate.decide.bias import bias_in, errs_more
 from abgate.decide.distributions import boundary
 from abgate.decide.findings import LiveVerdict, Savings
-from abgate.decide.forecast import growth_to_clear
+from abgate.decide.forecast import growth_to_clear, with_minimum
 from abgate.decide.sequential import MIN_UNITS, Estimate, estimate
 from abgate.evidence.metrics import COST_PER_UNIT
 
@@ -52,10 +52,7 @@ def goal_verdict(test: LiveTest, goal: LiveGoal) -> LiveVerdict:
             hold=_better_prospect(test, goal, still_open[: still_open.index(winner)]),
         )
     reasons = "; ".join(_describe(test, goal, each) for each in still_open)
-    growth = min(
-        max(growth_to_clear(each.room, test.alpha), growth_to_clear(each.saving, test.alpha))
-        for each in still_open
-    )
+    growth = min(_growth(test, each) for each in still_open)
     return LiveVerdict(
         "collecting",
         f"No winner yet: {reasons}.",
@@ -72,6 +69,11 @@ def _candidate(test: LiveTest, goal: LiveGoal, arm: Arm) -> _Candidate:
         allowance = in_own_units(goal.not_worse_by, control.of(metric))
         bias = bias_in(room, metric, arm, control, alpha, allowance=allowance)
     return _Candidate(arm, room, advantage(goal.saves, arm, control, alpha), bias)
+
+
+def _growth(test: LiveTest, candidate: _Candidate) -> float:
+    growth = max(growth_to_clear(each, test.alpha) for each in (candidate.room, candidate.saving))
+    return with_minimum(growth, min(arm.of(test.metric).n for arm in (test.control, candidate.arm)))
 
 
 def _better_prospect(test: LiveTest, goal: LiveGoal, saving_more: list[_Candidate]) -> str | None:
@@ -127,7 +129,7 @@ def _describe_interval(test: LiveTest, goal: LiveGoal, arm: Arm) -> str:
     if goal.not_worse_by.relative and theirs.total > 0 <= ours.total and not fits(_LARGEST_RATIO):
         # Fieller's interval: the ratios to the control's mean that the data do not rule out.
         observed = (ours.total / ours.n) / (theirs.total / theirs.n)
-        low, high = (boundary(fits, observed, end) - 1 for end in (0, _LARGEST_RATIO))
+        low, high = (boundary(fits, observed, end, halvings=24) - 1 for end in (0, _LARGEST_RATIO))
         return f" (interval {low:+.1%} to {high:+.1%} of the control's)"
     return " (interval {:+.3g} to {:+.3g})".format(*found.interval)
 

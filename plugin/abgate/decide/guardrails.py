@@ -121,8 +121,8 @@ def _after_promotion(variant: Arm, control: Arm, recent: Recent) -> _Comparison:
     for measure in (ERRORS, UNANSWERED):
         # A promotion on evals may come before any traffic. What little the control served is then its rate.
         if (seen := control.sums(measure)).n < MIN_WINDOW:
-            errors = (seen.mean or 0) * MIN_WINDOW
-            baseline[measure] = Moments(MIN_WINDOW, errors, errors)
+            errors = (seen.mean or 0) * WINDOW
+            baseline[measure] = Moments(WINDOW, errors, errors)
     span = "its last {:,} units since the promotion"
     return _Comparison(ours, _with(control, baseline), span, WINDOW_ALPHA, MIN_WINDOW)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from abgate.decide.arms import Arm, LiveTest, advantage, room_within
 from abgate.decide.bias import bias_in, describe_ratio, errs_more, sample_ratio_ok
 from abgate.decide.findings import LiveVerdict
-from abgate.decide.forecast import growth_to_clear
+from abgate.decide.forecast import growth_to_clear, with_minimum
 from abgate.decide.goals import goal_verdict
 from abgate.decide.sequential import MIN_UNITS, Estimate, describe, estimate
 from abgate.margin import Margin
@@ -55,11 +55,12 @@ def _best_variant(test: LiveTest) -> LiveVerdict:
     """The winner is shown to beat every other variant that serves."""
     if len(test.serving) < 2:
         return _last_one_left(test)
+    leader, *rivals = ranked(test, test.serving)
     smallest = min(test.serving, key=lambda arm: arm.of(test.metric).n)
     if (units := smallest.of(test.metric).n) < MIN_UNITS:
         needed = f"{MIN_UNITS} {'units' if test.metric.source == 'outcome' else 'rated units'}"
-        return _no_winner(f"each variant needs {needed}, and {smallest.name} has {units}")
-    leader, *rivals = ranked(test, test.serving)
+        growth = with_minimum(max(_growth(test, leader, each) for each in rivals), units)
+        return _no_winner(f"each variant needs {needed}, and {smallest.name} has {units}", growth)
     doubt = doubt_about(test, leader, rivals, test.alpha)
     if doubt is None:
         return _win(test, leader, rivals)

@@ -47,12 +47,14 @@ def estimate(
     if not math.isfinite(both.squares):
         return Estimate()
     pooled = max(both.variance, min_variance)
-    if min(control.n, variant.n) < min_units or pooled <= ROUNDING * both.squares / both.n:
+    if pooled <= ROUNDING * both.squares / both.n:
         return Estimate(gap)
     size = control.n * variant.n / both.n
     # The pooled variance covers a small arm that has not met its rare values yet; the separate ones cover
     # a small arm that really varies more.
     noise = max(pooled / size, control.variance / control.n + variant.variance / variant.n)
+    if min(control.n, variant.n) < min_units:
+        return Estimate(gap, None, math.sqrt(noise), size)
     return _around(gap, math.sqrt(noise), size, alpha)
 
 

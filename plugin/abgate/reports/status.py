@@ -1,6 +1,7 @@
 """Live results for the terminal."""
 
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -12,7 +13,10 @@ from abgate.reports import numbers
 from abgate.reports.terminal import printable
 
 if TYPE_CHECKING:
-    from abgate.rollout.results import LiveResults, VariantResults
+    from abgate.rollout.results import LiveResults, MetricResults, VariantResults
+
+_Row = tuple[str, list[str]]  # a label, and a cell for each variant
+_TRAFFIC_LABELS = {"requests_per_unit": "requests for a unit", "cost_per_unit": "cost for a unit"}
 
 
 def print_status(tests: Sequence["LiveResults"]) -> None:
@@ -28,11 +32,24 @@ def print_status(tests: Sequence["LiveResults"]) -> None:
 
 
 def _findings(test: "LiveResults") -> Iterator[str]:
-    if test.promoted:
-        yield f"{test.promoted} is promoted, and gets all of the traffic."
+    promoted = next((variant for variant in test.variants if variant.name == test.promoted), None)
+    if promoted and promoted.paused:
+        yield f"{promoted.name} is promoted but paused, so the control gets all of the traffic."
+    elif promoted:
+        yield f"{promoted.name} is promoted, and gets all of the traffic."
     yield test.reason
+    if not promoted:
+        yield from _progress(test)
     if test.unkeyed:
         yield f"{numbers.count(test.unkeyed, 'request')} had no {test.assign_by}; they are not evidence."
+    for name, score in test.scores.items():
+        if thumbs := score.thumbs:
+            answers = numbers.count(thumbs.answers, "answer")
+            agreement = f"{numbers.percent(thumbs.agreement, 0)} of {answers}"
+            yield f"{name} agrees with the thumbs on {agreement} (kappa {numbers.number(thumbs.kappa)})."
+        if score.judge_calls:
+            calls = numbers.count(score.judge_calls, "call")
+            yield f"The judge of {name}: {calls}, cost {numbers.money(score.judge_cost)}."
     for variant in test.variants:
         if shadow := variant.shadow:
             calls = f"{numbers.count(shadow.requests, 'call')}, {numbers.count(shadow.errors, 'error')}"
@@ -40,26 +57,67 @@ def _findings(test: "LiveResults") -> Iterator[str]:
             yield from (f"  {name}: {verdict.reason}" for name, verdict in shadow.scores.items())
 
 
+def _progress(test: "LiveResults") -> Iterator[str]:
+    if test.forecast and test.forecast.units:
+        units, days = test.forecast.units, test.forecast.days
+        time = (
+            ""
+            if days is None
+            else ", or less than a day"
+            if days < 1
+            else f", or {days:,g} {'day' if days == 1 else 'days'}"
+        )
+        yield f"A verdict needs about {numbers.count(units, 'more unit')}{time}."
+    if test.exposure is not None and test.exposure < 1:
+        yield f"{test.exposure * 100:g}% of the units are in the test, and the others get the control."
+    if ramp := test.ramp:
+        step = f"The ramp's next step, to {ramp.next_share * 100:g}%,"
+        if ramp.held_because:
+            yield f"{step} waits, because {ramp.held_because}."
+        elif ramp.due_at:
+            yield f"{step} is due at {datetime.fromtimestamp(ramp.due_at, UTC):%Y-%m-%d %H:%M} UTC."
+
+
 def _table(test: "LiveResults") -> Table:
     """Variants stand side by side, so that the table fits a narrow terminal."""
-    columns = [_figures(test, variant) for variant in test.variants]
     table = Table("", box=box.SIMPLE_HEAD)
     for variant in test.variants:
-        name = printable(variant.name) + (" (paused)" if variant.paused else "")
-        table.add_column(Text(name), justify="right", overflow="fold")
-    for label in columns[0]:
-        table.add_row(Text(printable(label)), *(column[label] for column in columns))
+        state = " (paused)" if variant.paused else " (dropped)" if variant.dropped else ""
+        table.add_column(Text(printable(variant.name) + state), justify="right", overflow="fold")
+    rows = [row for name, metric in test.metrics.items() for row in _metric_rows(name, metric)]
+    columns = [_traffic_figures(variant) for variant in test.variants]
+    rows += [(label, [column[label] for column in columns]) for label in columns[0]]
+    if any(variant.failover_share for variant in test.variants):
+        rows.append(("failed over", [numbers.percent(variant.failover_share) for variant in test.variants]))
+    for label, cells in rows:
+        table.add_row(Text(printable(label)), *cells)
     return table
 
 
-def _figures(test: "LiveResults", variant: "VariantResults") -> dict[str, str]:
-    bounds = [numbers.number(bound, signed=True) for bound in variant.interval or ()]
+def _metric_rows(name: str, metric: "MetricResults") -> Iterator[_Row]:
+    is_traffic = metric.source == "traffic"
+    show = numbers.money if is_traffic and name == "cost_per_unit" else numbers.number
+    notes = ["decides"] if metric.decides else []
+    if metric.better == "lower" and not is_traffic:
+        notes.append("lower is better")
+    label = _TRAFFIC_LABELS[name] if is_traffic else f"{name} ({', '.join(notes)})" if notes else name
+    yield label, [show(each.mean) for each in metric.variants]
+    if metric.decides:
+        yield "  difference", [numbers.number(each.difference, signed=True) for each in metric.variants]
+    if metric.decides or any(each.interval for each in metric.variants):
+        yield "  interval", [_interval(each.interval) for each in metric.variants]
+    if metric.source in ("rating", "score"):
+        label = "  rated units" if metric.source == "rating" else "  scored units"
+        yield label, [numbers.count(each.units) for each in metric.variants]
+
+
+def _interval(bounds: tuple[float, float] | None) -> str:
+    return " to ".join(numbers.number(bound, signed=True) for bound in bounds or ()) or numbers.UNKNOWN
+
+
+def _traffic_figures(variant: "VariantResults") -> dict[str, str]:
     return {
-        f"{test.metric} (mean)": numbers.number(variant.mean),
-        "  difference": numbers.number(variant.difference, signed=True),
-        "  interval": " to ".join(bounds) or numbers.UNKNOWN,
-        "  rated units": f"{variant.rated_units:,} ({numbers.percent(variant.share_rated, 0)})",
-        **{f"score {name}": numbers.percent(score.mean) for name, score in variant.scores.items()},
+        "units": numbers.count(variant.units),
         "requests": numbers.count(variant.requests),
         "errors": numbers.count(variant.errors),
         **{

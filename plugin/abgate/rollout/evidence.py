@@ -1,17 +1,18 @@
 """A revision's stored sums, in the form that the live decisions take."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from time import time
 
 from abgate.catalog.resolved import ResolvedTest
 from abgate.config.load import Config
-from abgate.config.settings import AutoPromotion, Goal, OutcomeMetric
+from abgate.config.settings import AutoPromotion, Goal, Guardrails
 from abgate.decide.arms import Arm, LiveGoal, LiveTest
 from abgate.decide.distributions import DEFAULT_CONFIDENCE
 from abgate.decide.findings import LiveVerdict
 from abgate.decide.live import live_verdict
+from abgate.decide.rules import ramp_obstacle
 from abgate.errors import NotFoundError
 from abgate.evidence.ledger import Ledger
 from abgate.evidence.metrics import (
@@ -45,8 +46,7 @@ class LiveEvidence:
     definition: Definition
     ledger: Ledger
     config: Config
-    outcomes: Mapping[str, OutcomeMetric]
-    goal: Goal | None = None
+    guardrails: Guardrails | None = None
     paused: Collection[str] = ()
     dropped: Collection[str] = ()
 
@@ -54,14 +54,18 @@ class LiveEvidence:
         """A name means an online score, else an outcome, else a feedback label."""
         if name in self.definition.scores:
             return Metric.score(name, self.definition.scores[name])
-        return Metric.outcome(name, self.outcomes[name]) if name in self.outcomes else Metric.rating(name)
+        return (
+            Metric.outcome(name, self.definition.outcomes[name])
+            if name in self.definition.outcomes
+            else Metric.rating(name)
+        )
 
     @cached_property
     def metrics(self) -> list[Metric]:
         """The one that decides comes first."""
         labels = {label for tally in self.ledger.tallies.values() for label in rated_labels(tally.measures)}
         names = dict.fromkeys(
-            [self.definition.metric, *self.outcomes, *self.definition.scores, *sorted(labels)]
+            [self.definition.metric, *self.definition.outcomes, *self.definition.scores, *sorted(labels)]
         )
         of_traffic = [each for each in (REQUESTS_PER_UNIT, COST_PER_UNIT) if each.name not in names]
         return [*map(self.metric, names), *of_traffic]
@@ -82,13 +86,21 @@ class LiveEvidence:
         return LiveTest(
             arms,
             metric=self.metric(self.definition.metric),
-            goal=_live_goal(self.goal) if self.goal else None,
+            goal=_live_goal(self.definition.goal) if self.definition.goal else None,
             confidence=confidence_of(self.config),
             min_improvement=(self.config.experiments.auto_promotion or AutoPromotion()).min_improvement,
             days_old=0 if first_at is None else max(0, time() - first_at) / DAY,
             unit_name=_UNIT_NAMES.get(self.definition.assign_by, "unit"),
             units_per_month=self._units_per_month(arms),
         )
+
+    @property
+    def max_harm(self) -> dict[Metric, Margin]:
+        margins = self.guardrails.max_harm if self.guardrails else {}
+        return {self.metric(name): Margin.parse(margin) for name, margin in margins.items()}
+
+    def ramp_obstacle(self) -> str | None:
+        return ramp_obstacle(self.test, self.metrics, self.max_harm)
 
     def verdict(self) -> LiveVerdict:
         return live_verdict(self.test)
@@ -107,8 +119,7 @@ def current_evidence(snapshot: Snapshot, test: ResolvedTest, ledger: Ledger) -> 
         definition=define(snapshot.catalog, test),
         ledger=ledger,
         config=snapshot.catalog.config,
-        outcomes=snapshot.catalog.metrics,
-        goal=test.spec.goal,
+        guardrails=test.spec.guardrails,
         paused=snapshot.paused(test),
         dropped=snapshot.dropped(test),
     )
@@ -130,7 +141,9 @@ async def evidence_of(reader: Reader, snapshot: Snapshot, name: str, revision: s
                 definition=definition,
                 ledger=await read_ledger(reader, definition.revision),
                 config=snapshot.catalog.config,
-                outcomes=snapshot.catalog.metrics,
+                dropped=[
+                    each.variant for each in snapshot.state.drops if each.revision == definition.revision
+                ],
             )
     if revision is None:
         snapshot.catalog.test(name)  # its error suggests a name

@@ -17,7 +17,7 @@ from abgate.rollout.score_results import ScoreSummary, agreement_warnings, judge
 from abgate.store.database import Reader
 from abgate.store.ledger import read_checkpoints
 from abgate.store.revisions import VariantDefinition, read_definitions
-from abgate.traffic.snapshot import Snapshot
+from abgate.traffic.snapshot import Exposure, Snapshot
 
 
 class Percentiles(Struct, frozen=True):
@@ -85,6 +85,14 @@ class MetricResults(Struct, frozen=True):
     variants: list[Standing]
 
 
+class NextStep(Struct, frozen=True):
+    """Of a ramp. It is taken at `due_at`, unless something holds it."""
+
+    next_share: float
+    due_at: float | None
+    held_because: str | None
+
+
 class LiveResults(Struct, frozen=True):
     """`reason` is the `finding` followed by the `warnings`."""
 
@@ -95,6 +103,7 @@ class LiveResults(Struct, frozen=True):
     metric: str
     goal: Goal | None
     exposure: float | None
+    ramp: NextStep | None
     status: Status
     winner: str | None
     reason: str
@@ -163,9 +172,10 @@ async def history(
 def results_from(evidence: LiveEvidence, snapshot: Snapshot) -> LiveResults:
     definition, verdict, name = evidence.definition, evidence.verdict(), evidence.definition.experiment
     current = snapshot.catalog.tests.get(name)
-    is_current = current is not None and current.revision == definition.revision
-    promotion = snapshot.promotions.get(name) if is_current else None
-    exposure = 1.0 if is_current else None
+    if current and current.revision != definition.revision:
+        current = None
+    promotion = snapshot.promotions.get(name) if current else None
+    exposure = snapshot.exposure(current) if current else None
     metrics = {
         metric.name: MetricResults(
             source=metric.source,
@@ -179,6 +189,9 @@ def results_from(evidence: LiveEvidence, snapshot: Snapshot) -> LiveResults:
     deciding = zip(definition.variants, metrics[definition.metric].variants, strict=True)
     variants = [_variant(evidence, variant, standing) for variant, standing in deciding]
     warnings = list(traffic_warnings(evidence.ledger.tallies, evidence.test.unit_name))
+    control, *others = definition.variants
+    twins = [each.name for each in others if each.weight and each.sends and each.sends == control.sends]
+    warnings += [f"This is an A/A test: {twin} sends the same as {control.name}." for twin in twins]
     scores = summarize_scores(evidence)
     warnings += agreement_warnings(evidence, scores)
     return LiveResults(
@@ -187,14 +200,15 @@ def results_from(evidence: LiveEvidence, snapshot: Snapshot) -> LiveResults:
         aliases=[alias for alias, test in snapshot.catalog.test_of.items() if test.name == name],
         assign_by=definition.assign_by,
         metric=definition.metric,
-        goal=evidence.goal,
-        exposure=exposure,
+        goal=definition.goal,
+        exposure=exposure.share if exposure else None,
+        ramp=_ramp(evidence, exposure) if exposure and not promotion else None,
         status=verdict.status,
         winner=verdict.winner,
         reason=" ".join([verdict.reason, *warnings]),
         finding=verdict.reason,
         warnings=warnings,
-        forecast=_forecast(evidence, verdict.growth, 0 if promotion else exposure or 0),
+        forecast=_forecast(evidence, verdict.growth, exposure.share if exposure and not promotion else 0),
         savings=verdict.savings,
         sample_ratio_ok=verdict.sample_ratio_ok,
         promoted=promotion.variant if promotion else None,
@@ -204,6 +218,12 @@ def results_from(evidence: LiveEvidence, snapshot: Snapshot) -> LiveResults:
         scores=scores,
         judge_cost=judge_cost(evidence),
     )
+
+
+def _ramp(evidence: LiveEvidence, exposure: Exposure) -> NextStep | None:
+    if exposure.next_share is None:
+        return None
+    return NextStep(exposure.next_share, exposure.due_at, evidence.ramp_obstacle())
 
 
 def _forecast(evidence: LiveEvidence, growth: float | None, exposure: float) -> Forecast | None:

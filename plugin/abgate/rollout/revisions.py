@@ -25,6 +25,8 @@ def define(catalog: Catalog, test: ResolvedTest) -> Definition:
         metric=test.spec.metric,
         scores={name: score.revision for name, score in catalog.online_scores[test.name].items()},
         variants=variants,
+        goal=test.spec.goal,
+        outcomes=dict(catalog.metrics),
     )
 
 

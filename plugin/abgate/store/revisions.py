@@ -6,6 +6,7 @@ from time import time
 import msgspec
 from msgspec import Struct
 
+from abgate.config.settings import Goal, OutcomeMetric
 from abgate.store.database import Reader, Transaction, as_json
 
 
@@ -25,6 +26,8 @@ class Definition(Struct, frozen=True):
     metric: str
     scores: dict[str, str]  # each online score's own revision
     variants: list[VariantDefinition]
+    goal: Goal | None = None
+    outcomes: dict[str, OutcomeMetric] = {}
 
 
 async def write_definitions(transaction: Transaction, definitions: Iterable[Definition]) -> None:

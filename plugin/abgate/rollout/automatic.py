@@ -1,0 +1,155 @@
+"""The changes that live evidence makes by itself: pauses, promotions, drops and a ramp's steps.
+
+Each is first looked for without the write lock, and then again under it, as the state may have moved on.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable
+from time import time
+from typing import NamedTuple
+
+from abgate.catalog.resolved import ResolvedTest
+from abgate.decide.arms import Arm
+from abgate.decide.guardrails import Breach, breaches
+from abgate.decide.rules import losers
+from abgate.errors import StoreError
+from abgate.evidence.metrics import promoted_measure
+from abgate.rollout.change import Change
+from abgate.rollout.core import Rollout
+from abgate.rollout.evidence import LiveEvidence, current_evidence, live_evidence
+from abgate.rollout.intent import Intent
+from abgate.rollout.promotion import promote_if_due
+from abgate.store.database import Reader
+from abgate.store.ledger import read_ledger, read_ledgers
+from abgate.traffic.snapshot import Snapshot
+
+_TESTS_A_QUERY = 10  # the event loop is free between queries
+
+log = logging.getLogger("abgate.control")
+
+
+class _Look(NamedTuple):
+    """A test and its evidence at one moment."""
+
+    reader: Reader
+    snapshot: Snapshot
+    test: ResolvedTest
+    evidence: LiveEvidence
+
+
+async def guard(rollout: Rollout) -> None:
+    """Pause the variants that break their test's guardrails."""
+    tests = [test for test in rollout.catalog.tests.values() if test.spec.guardrails]
+    await _look_at(rollout, tests, _pause)
+
+
+async def steer(rollout: Rollout) -> None:
+    """Promote winners, drop losers and advance ramps."""
+    snapshot, now = rollout.snapshot, time()
+    tests = [
+        test
+        for test in snapshot.catalog.tests.values()
+        if test.name not in snapshot.promotions
+        and (_promotes_on_live(snapshot) or test.spec.drop_losers or snapshot.is_step_due(test, now))
+    ]
+    await _look_at(rollout, tests, _steer)
+
+
+async def _look_at(
+    rollout: Rollout, tests: list[ResolvedTest], act: Callable[[Rollout, _Look], Awaitable[None]]
+) -> None:
+    """A failure in one test keeps no other from being looked at."""
+    reader, snapshot = rollout.database, rollout.snapshot
+    for start in range(0, len(tests), _TESTS_A_QUERY):
+        some = tests[start : start + _TESTS_A_QUERY]
+        ledgers = await read_ledgers(reader, [test.revision for test in some])
+        for test in some:
+            evidence = current_evidence(snapshot, test, ledgers[test.revision])
+            try:
+                await act(rollout, _Look(reader, snapshot, test, evidence))
+            except StoreError:
+                raise
+            except Exception:
+                log.exception("The evidence of %r could not be acted on", test.name)
+
+
+async def _look_again(change: Change, name: str) -> _Look | None:
+    snapshot = change.snapshot
+    if test := snapshot.catalog.tests.get(name):
+        evidence = await live_evidence(change.transaction, snapshot, test)
+        return _Look(change.transaction, snapshot, test, evidence)
+    return None
+
+
+async def _pause(rollout: Rollout, look: _Look) -> None:
+    if await _breaches(look):
+        async with rollout.change(Intent("guardrail")) as change:
+            if again := await _look_again(change, look.test.name):
+                for breach in await _breaches(again):
+                    change.pause(look.test.name, breach.variant, breach.reason)
+
+
+async def _steer(rollout: Rollout, look: _Look) -> None:
+    name = look.test.name
+    if _promotes_on_live(look.snapshot):
+        verdict = look.evidence.verdict()
+        if verdict.winner and not verdict.hold and not await _breaches(look):
+            await promote_if_due(rollout, name)
+    if _losers(look):
+        async with rollout.change(Intent("drop_losers")) as change:
+            if again := await _look_again(change, name):
+                for variant, reason in _losers(again).items():
+                    change.drop(name, variant, reason)
+    if await _may_advance(look):
+        async with rollout.change(Intent("ramp")) as change:
+            if (again := await _look_again(change, name)) and await _may_advance(again):
+                reason = "The step was held for its time, and nothing is paused or shown to be worse."
+                change.advance_exposure(name, reason)
+
+
+def _promotes_on_live(snapshot: Snapshot) -> bool:
+    settings = snapshot.catalog.config.experiments.auto_promotion
+    return settings is not None and settings.evidence != "evals"
+
+
+def _losers(look: _Look) -> dict[str, str]:
+    """A rollback asks for the split, so nothing is dropped after one."""
+    _, snapshot, test, evidence = look
+    is_on = _promotes_on_live(snapshot) if test.spec.drop_losers is None else test.spec.drop_losers
+    if not is_on or test.name in snapshot.promotions or test.revision in snapshot.state.rolled_back:
+        return {}
+    return losers(evidence.test)
+
+
+async def _may_advance(look: _Look) -> bool:
+    is_due = look.snapshot.is_step_due(look.test, time())
+    return is_due and not (look.evidence.ramp_obstacle() or await _breaches(look))
+
+
+async def _breaches(look: _Look) -> list[Breach]:
+    reader, snapshot, test, evidence = look
+    if test.spec.guardrails is None:
+        return []
+    arms, promotion = evidence.test.arms, snapshot.promotions.get(test.name)
+    if promotion and promotion.revision and promotion.revision != test.revision:
+        arms = await _with_figures_from(reader, promotion.revision, arms)
+    return breaches(
+        arms,
+        evidence.ledger.recent,
+        test.spec.guardrails,
+        max_harm=evidence.max_harm,
+        resumed=snapshot.state.resumed.get(test.revision, ()),
+        promoted=promotion.variant if promotion else None,
+    )
+
+
+async def _with_figures_from(reader: Reader, revision: str, arms: list[Arm]) -> list[Arm]:
+    """A promotion outlives a change of weights, which leaves the split's figures in an earlier revision."""
+    earlier, joined = await read_ledger(reader, revision), []
+    prefix = promoted_measure("")
+    for arm in arms:
+        split = earlier.tally(arm.name).measures
+        measures = {name: sums for name, sums in split.items() if not name.startswith(prefix)}
+        measures |= {name: sums for name, sums in arm.measures.items() if name.startswith(prefix)}
+        joined.append(Arm(arm.name, arm.weight, measures, paused=arm.paused))
+    return joined
