@@ -5,16 +5,16 @@ from collections import Counter
 import numpy as np
 
 from abgate.config.settings import AutoPromotion
-from abgate.decide.promotion import deciding_run, promote_on_evals
-from abgate.decide.verdict import Outcomes
+from abgate.decide.case_counts import CaseCounts
+from abgate.decide.eval_promotion import deciding_run, promote_on_evals
 
 
-def eval_run(rng: np.random.Generator, cases: int, variants: int, repeats: int, errors: float) -> Outcomes:
+def eval_run(rng: np.random.Generator, cases: int, variants: int, repeats: int, errors: float) -> CaseCounts:
     """Each call passes 80% of the time. The last variant errs on `errors` of the cases, all failures."""
     passed = rng.binomial(repeats, 0.8, (cases, variants)) * 2 > repeats
     cells = passed.astype(object)
     cells[~passed[:, -1] & (rng.random(cases) < errors / 0.2), -1] = None
-    return Outcomes(
+    return CaseCounts(
         tuple(f"v{place}" for place in range(variants)),
         Counter(map(tuple, cells.tolist())),
         tuple(rng.uniform(90, 110, variants) * cases),

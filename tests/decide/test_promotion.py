@@ -1,18 +1,19 @@
 import pytest
 
 from abgate.config.settings import AutoPromotion
+from abgate.decide.case_counts import CaseCounts
+from abgate.decide.eval_promotion import deciding_run, promote_on_evals
 from abgate.decide.live import Arm, live_verdict
-from abgate.decide.promotion import decide, deciding_run, promote_on_evals
-from abgate.decide.verdict import Outcomes
+from abgate.decide.promotion import Decision, decide
 from abgate.evidence.moments import Moments
 
 T, F = True, False
 THRESHOLDS_ALONE = AutoPromotion(confidence=0)
 
 
-def outcomes(patterns):
+def counts(patterns):
     variants = len(next(iter(patterns)))
-    return Outcomes(("control", "b", "c")[:variants], patterns, (100, 90, 80)[:variants])
+    return CaseCounts(("control", "b", "c")[:variants], patterns, (100, 90, 80)[:variants])
 
 
 def live(control, b, units=5000, drawn=5000):
@@ -20,22 +21,23 @@ def live(control, b, units=5000, drawn=5000):
     return live_verdict([Arm("control", 1, 5000, tallies[0]), Arm("b", 1, drawn, tallies[1])])
 
 
-B_PASSES = outcomes({(T, T): 30, (F, T): 10})
+B_PASSES = counts({(T, T): 30, (F, T): 10})
+B_WINS, NO_RUN = promote_on_evals(B_PASSES, AutoPromotion()), Decision(None, "No run.")
 
 
 def test_a_lead_of_exactly_min_improvement_is_enough():
-    assert promote_on_evals(outcomes({(T, T): 16, (F, T): 1, (F, F): 3}), THRESHOLDS_ALONE).promote == "b"
+    assert promote_on_evals(counts({(T, T): 16, (F, T): 1, (F, F): 3}), THRESHOLDS_ALONE).promote == "b"
 
 
 def test_min_improvement_is_over_the_runner_up():
-    decision = promote_on_evals(outcomes({(F, T, T): 39, (F, T, F): 1}), AutoPromotion())
+    decision = promote_on_evals(counts({(F, T, T): 39, (F, T, F): 1}), AutoPromotion())
     assert decision.promote is None
     assert "over c, 0.025, is below min_improvement (0.05)" in decision.reason
 
 
 def test_latency_decides_when_no_improvement_is_asked_for():
     settings = AutoPromotion(min_improvement=0, confidence=0)
-    assert promote_on_evals(outcomes({(T, T): 10}), settings).promote == "b"
+    assert promote_on_evals(counts({(T, T): 10}), settings).promote == "b"
 
 
 @pytest.mark.parametrize(
@@ -50,44 +52,44 @@ def test_latency_decides_when_no_improvement_is_asked_for():
     ],
 )
 def test_a_refusal_gives_its_cause(patterns, reason):
-    decision = promote_on_evals(outcomes(patterns), AutoPromotion())
+    decision = promote_on_evals(counts(patterns), AutoPromotion())
     assert decision.promote is None
     assert reason in decision.reason
 
 
 def test_the_control_can_be_promoted():
-    assert promote_on_evals(outcomes({(T, T): 30, (T, F): 10}), AutoPromotion()).promote == "control"
+    assert promote_on_evals(counts({(T, T): 30, (T, F): 10}), AutoPromotion()).promote == "control"
 
 
 def test_only_the_first_run_within_the_error_limit_may_promote():
-    erred, tied = outcomes({(F, T): 10, (None, T): 10}), outcomes({(T, T): 20})
+    erred, tied = counts({(F, T): 10, (None, T): 10}), counts({(T, T): 20})
     assert deciding_run([erred, tied, B_PASSES]) == 1
     assert deciding_run([erred]) is None
 
 
 @pytest.mark.parametrize(
-    ("evidence", "offline", "rates", "promoted"),
+    ("evidence", "on_evals", "rates", "promoted"),
     [
-        ("evals", B_PASSES, (0.7, 0.7), "b"),
-        ("evals", None, (0.7, 0.8), None),
-        ("live", None, (0.8, 0.85), "b"),
-        ("live", None, (0.8, 0.84), None),
-        ("live", B_PASSES, (0.8, 0.7), "control"),
-        ("live", B_PASSES, (0.7, 0.7), None),
-        ("both", B_PASSES, (0.7, 0.8), "b"),
-        ("both", B_PASSES, (0.8, 0.7), None),
-        ("both", B_PASSES, (0.7, 0.7), None),
-        ("both", None, (0.7, 0.8), None),
+        ("evals", B_WINS, (0.7, 0.7), "b"),
+        ("evals", NO_RUN, (0.7, 0.8), None),
+        ("live", NO_RUN, (0.8, 0.85), "b"),
+        ("live", NO_RUN, (0.8, 0.84), None),
+        ("live", B_WINS, (0.8, 0.7), "control"),
+        ("live", B_WINS, (0.7, 0.7), None),
+        ("both", B_WINS, (0.7, 0.8), "b"),
+        ("both", B_WINS, (0.8, 0.7), None),
+        ("both", B_WINS, (0.7, 0.7), None),
+        ("both", NO_RUN, (0.7, 0.8), None),
     ],
 )
-def test_the_evidence_setting_says_what_must_be_won(evidence, offline, rates, promoted):
-    decision = decide(AutoPromotion(evidence=evidence), offline=offline, live=live(*rates), barred={})
+def test_the_evidence_setting_says_what_must_be_won(evidence, on_evals, rates, promoted):
+    decision = decide(AutoPromotion(evidence=evidence), on_evals=on_evals, live=live(*rates), barred={})
     assert decision.promote == promoted
 
 
 def test_min_cases_counts_rated_units_on_live_evidence():
     settings = AutoPromotion(evidence="live", min_cases=6000)
-    decision = decide(settings, offline=None, live=live(0.7, 0.8), barred={})
+    decision = decide(settings, on_evals=NO_RUN, live=live(0.7, 0.8), barred={})
     assert decision.promote is None
     assert "5,000 rated units, and min_cases is 6,000" in decision.reason
 
@@ -95,8 +97,8 @@ def test_min_cases_counts_rated_units_on_live_evidence():
 @pytest.mark.parametrize("evidence", ["evals", "live", "both"])
 def test_nothing_is_promoted_on_a_broken_split_or_when_barred(evidence):
     settings = AutoPromotion(evidence=evidence)
-    broken = decide(settings, offline=B_PASSES, live=live(0.7, 0.8, drawn=7000), barred={})
-    barred = decide(settings, offline=B_PASSES, live=live(0.7, 0.8), barred={"b": "has weight 0"})
+    broken = decide(settings, on_evals=B_WINS, live=live(0.7, 0.8, drawn=7000), barred={})
+    barred = decide(settings, on_evals=B_WINS, live=live(0.7, 0.8), barred={"b": "has weight 0"})
     assert broken.promote is barred.promote is None
     assert "do not match the weights" in broken.reason
     assert barred.reason.endswith("because it has weight 0.")

@@ -5,7 +5,7 @@ import pytest
 from abgate.errors import InputError
 from abgate.evals.planning import plan_job
 from abgate.rollout.load import load_catalog
-from abgate.store.runs import RunRequest
+from abgate.store.recipes import RunRequest
 from tests.harness import make_config, write_config
 
 
@@ -103,7 +103,7 @@ async def test_the_expected_answer_of_a_golden_case_is_checked_exactly_once(job,
         ("input,b\nx,y", {}, "is the expected answer: input, b"),
         ("text,expected\nx,y", {"input": "{{txt}}"}, "no column 'txt'; did you mean 'text'"),
         ("text,expected\nx,y", {"input": "text"}, "write '{{text}}'"),
-        ("My Text,expected\nx,y", {"input": "Q: {{My Text}}"}, "write '{{my_text}}'"),
+        ("meta,expected\nx,y", {"input": "Q: {{meta.city}}"}, "write '{{meta}}'"),
         ("a b,a.b,expected\nx,y,z", {"input": "{{a_b}}"}, "several columns could be 'a_b'"),
         ("id,input,expected\n1,x,y\n1,z,y", {}, "line 3: the id '1' is a duplicate"),
         ("input,expected\n,y", {}, "line 2: the input is empty"),

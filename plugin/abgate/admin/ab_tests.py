@@ -78,4 +78,4 @@ async def list_feedback(runtime: Runtime, given: FeedbackPaging) -> FeedbackPage
 async def evaluate_promotion(runtime: Runtime, given: Experiment) -> Decision:
     """Whether the evidence would promote a variant, and why. It changes nothing."""
     await runtime.writer.flush()
-    return await promotion.evaluate(runtime, given.experiment)
+    return await promotion.evaluate(runtime.rollout, given.experiment)

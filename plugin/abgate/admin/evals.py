@@ -8,14 +8,16 @@ from msgspec.structs import asdict
 from abgate.admin.ab_tests import Experiment
 from abgate.admin.operation import Accepted, Name, Operations
 from abgate.admin.roles import Person
+from abgate.config.settings import Reference
 from abgate.decide.verdict import Verdict
-from abgate.evals import runs
-from abgate.evals.results import Result
+from abgate.evals.runs import Runs
 from abgate.rollout import promotion
-from abgate.rollout.runtime import Runtime
+from abgate.rollout.core import Rollout
+from abgate.store.database import Database
 from abgate.store.pages import Paging
-from abgate.store.results import read_results
-from abgate.store.runs import Run, RunRequest, read_run, read_runs
+from abgate.store.recipes import RunRequest
+from abgate.store.results import StoredResult, read_results
+from abgate.store.runs import Run, read_run, read_runs
 
 operations = Operations()
 
@@ -23,11 +25,12 @@ RunId = Annotated[int, Meta(ge=1, le=2**53)]
 
 
 class NewRun(Struct, frozen=True, forbid_unknown_fields=True):
-    """With neither `experiment` nor `model`, the eval runs on its own model."""
+    """With neither `experiment` nor `model`, the eval runs on its own model. `prompt` replaces its own."""
 
     eval: Name
     experiment: Name | None = None
     model: Name | None = None
+    prompt: Reference | None = None
     wait: bool = False
 
 
@@ -39,7 +42,7 @@ class RunPaging(Paging, frozen=True, kw_only=True):
     id: RunId
 
 
-class Runs(Struct, frozen=True):
+class RunList(Struct, frozen=True):
     runs: list[Run]
     next_cursor: int | None
 
@@ -47,44 +50,45 @@ class Runs(Struct, frozen=True):
 class RunWithResults(Run, frozen=True):
     """`limit` counts cases, each of which has a result for each variant."""
 
-    results: list[Result]
+    results: list[StoredResult]
     next_cursor: int | None
 
 
 @operations.add("POST", "/evals/runs", needs="run_evals")
-async def start_run(runtime: Runtime, person: Person, given: NewRun) -> Run | Accepted:
-    """Run an eval on a test's variants or on one alias. With `wait`, answer when it has ended."""
-    request = RunRequest(given.eval, given.experiment, given.model)
-    execution = await runs.start_run(runtime, request, may_promote=person.may("move_traffic"))
-    if given.wait:
-        return await execution.ended()
-    return Accepted(await read_run(runtime.database, execution.run_id))
+async def start_run(runs: Runs, database: Database, person: Person, given: NewRun) -> Run | Accepted:
+    """Run an eval on a test's variants or on one alias. With `wait`, answer when it has ended.
+
+    If the same run is under way already, the answer is that run.
+    """
+    request = RunRequest(eval=given.eval, experiment=given.experiment, model=given.model, prompt=given.prompt)
+    run_id = await runs.start_once(request, may_promote=person.may("move_traffic"))
+    return await runs.ended(run_id) if given.wait else Accepted(await read_run(database, run_id))
 
 
 @operations.add("GET", "/evals/runs")
-async def list_runs(runtime: Runtime, given: Paging) -> Runs:
+async def list_runs(database: Database, given: Paging) -> RunList:
     """The runs, newest first."""
-    page = await read_runs(runtime.database, given)
-    return Runs(page.items, page.next_cursor)
+    page = await read_runs(database, given)
+    return RunList(page.items, page.next_cursor)
 
 
 @operations.add("GET", "/evals/runs/{id}")
-async def show_run(runtime: Runtime, given: RunPaging) -> RunWithResults:
+async def show_run(database: Database, given: RunPaging) -> RunWithResults:
     """A run's progress, and a page of its results."""
     run, page = (
-        await read_run(runtime.database, given.id),
-        await read_results(runtime.database, given.id, given),
+        await read_run(database, given.id),
+        await read_results(database, given.id, given),
     )
     return RunWithResults(**asdict(run), results=page.items, next_cursor=page.next_cursor)
 
 
 @operations.add("DELETE", "/evals/runs/{id}", needs="run_evals")
-async def cancel_run(runtime: Runtime, given: OneRun) -> Run:
+async def cancel_run(runs: Runs, given: OneRun) -> Run:
     """Cancel a run. The results that it has so far are kept."""
-    return await runs.cancel_run(runtime, given.id)
+    return await runs.cancel(given.id)
 
 
 @operations.add("POST", "/verdict", needs="read")
-async def give_verdict(runtime: Runtime, given: Experiment) -> Verdict:
+async def give_verdict(rollout: Rollout, given: Experiment) -> Verdict:
     """Which variant did best in the latest run of each eval, and whether that could be chance."""
-    return await promotion.offline_verdict(runtime, given.experiment)
+    return await promotion.offline_verdict(rollout, given.experiment)

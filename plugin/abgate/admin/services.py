@@ -15,5 +15,6 @@ SERVICES: dict[str, Callable[[Runtime], Any]] = {
     "database": lambda runtime: runtime.database,
     "writer": lambda runtime: runtime.writer,
     "inbox": lambda runtime: runtime.inbox,
+    "runs": lambda runtime: runtime.runs,
     "models": lambda runtime: runtime.models,
 }

@@ -10,7 +10,7 @@ from abgate.cli import DONE, add_config_option, add_json_option
 from abgate.datasets.rows import write_table
 from abgate.errors import InputError
 from abgate.evals.captured import dataset_row
-from abgate.evals.result_sheet import keep_earlier
+from abgate.files import keep_earlier
 from abgate.reports.numbers import count
 from abgate.rollout.load import load_for_reading
 from abgate.rollout.runtime import Runtime

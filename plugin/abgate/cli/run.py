@@ -18,9 +18,8 @@ from abgate.compare.results_file import results_path, write_results
 from abgate.compare.summary import summarize
 from abgate.compare.variants import align_variants
 from abgate.config.routing import keyless_providers
-from abgate.decide.verdict import Verdict, describe_errors, too_many_errors, verdict
+from abgate.decide.verdict import Verdict, describe_errors, verdict
 from abgate.errors import InputError
-from abgate.evals import runs
 from abgate.evals.execution import Execution
 from abgate.evals.recorded import recorded_results
 from abgate.files import keep_earlier, refuse_overwriting
@@ -29,7 +28,8 @@ from abgate.reports.progress import show_progress
 from abgate.reports.terminal import printable
 from abgate.rollout.evidence import confidence_of
 from abgate.rollout.runtime import Runtime
-from abgate.store.runs import Run, RunRequest, read_outcomes, read_recipe
+from abgate.store.recipes import RunRequest
+from abgate.store.runs import Run, read_case_counts, read_recipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,25 +61,25 @@ async def _run(args: argparse.Namespace, request: RunRequest) -> int:
         if ended.status != "finished":
             return _stopped(args, ended, keyless_providers(runtime.config.settings.ai))
         results = await _write_results(runtime, execution)
-        outcomes = await read_outcomes(runtime.database, ended.id)
-    assert outcomes
+        counts = await read_case_counts(runtime.database, ended.id)
+    assert counts
     found = None
     if ended.experiment:
-        found = verdict(outcomes, confidence_of(runtime.config), experiment=ended.experiment)
+        found = verdict(counts, confidence_of(runtime.config), experiment=ended.experiment)
     status = _report(args, ended, results, found)
-    if too_many_errors(outcomes):
+    if counts.too_many_errors:
         retry = _again(args, ended)
-        print(f"Inconclusive: {describe_errors(outcomes)}. To retry them: {retry}", file=sys.stderr)
+        print(f"Inconclusive: {describe_errors(counts)}. To retry them: {retry}", file=sys.stderr)
         return INCONCLUSIVE if status == DONE else status
     return status
 
 
 async def _start(runtime: Runtime, args: argparse.Namespace, request: RunRequest) -> Execution:
     if args.resume is not None:
-        return await runs.resume_run(runtime, args.resume, may_promote=args.promote)
+        return await runtime.runs.resume(args.resume, may_promote=args.promote)
     if args.rescore is not None:
-        return await runs.rescore_run(runtime, args.rescore, request)
-    return await runs.start_run(runtime, request, may_promote=args.promote)
+        return await runtime.runs.rescore(args.rescore, request)
+    return await runtime.runs.start(request, may_promote=args.promote)
 
 
 async def _watch(execution: Execution) -> Run:
@@ -88,7 +88,7 @@ async def _watch(execution: Execution) -> Run:
     with ExitStack() as handlers:
         for number in (signal.SIGINT, signal.SIGTERM):
             with suppress(RuntimeError, ValueError):  # on Windows, or outside the main thread
-                loop.add_signal_handler(number, execution.interrupt)
+                loop.add_signal_handler(number, execution.task.cancel)
                 handlers.callback(loop.remove_signal_handler, number)
         return await show_progress(execution.ended(), lambda: execution.done, execution.total)
 

@@ -19,6 +19,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Weight = Annotated[float, Meta(ge=0, le=10**12)]
 Amount = Annotated[float, Meta(ge=0, le=10**9)]
 Positive = Annotated[float, Meta(gt=0, le=10**9)]
+Concurrency = Annotated[int, Meta(ge=1, le=1000)] | Literal["auto"]
 Kind = Literal["openai", "anthropic", "azure_openai", "gemini", "openai_compatible", "gateway"]
 MarginText = float | str  # 0.05 in the metric's own units, or "5%" of the control's mean
 AdminRole = Literal["viewer", "editor", "operator"]
@@ -246,8 +247,9 @@ class Eval(Section, frozen=True):
     scorer: Name | None = None
     scores: dict[Name, ScoreRule] = {}
     params: Json = {}
+    tools: tuple[Json, ...] = ()
     repeats: Annotated[int, Meta(ge=1, le=100)] = 1
-    concurrency: Annotated[int, Meta(ge=1, le=1000)] = 8
+    concurrency: Concurrency | None = None
     timeout: Positive = 120
     retries: Annotated[int, Meta(ge=0, le=20)] = 3
 

@@ -12,25 +12,31 @@ from typing import Any
 from msgspec.structs import replace
 
 from abgate.config.problems import Finding, Key
-from abgate.config.settings import Eval, GoldenCase, Judge, ScoreRule
+from abgate.config.settings import Eval, Expected, GoldenCase, Judge, ScoreRule
 from abgate.datasets.rows import Row, as_cell, read_table, variable_name
 from abgate.datasets.spool import Spool
 from abgate.errors import InputError, suggest
 from abgate.evals.duplicates import Duplicates
 from abgate.fingerprint import fingerprint
 from abgate.models.calls import Message
-from abgate.pacing import paced
 from abgate.scoring.binding import BoundScore, bind
 from abgate.scoring.protocol import Case
-from abgate.template import fill, variables
-from abgate_hooks.dialects.base import text_of
+from abgate.template import fill, placeholders, variables
+from abgate_hooks.dialects.content import text_of
 
 DEFAULT_SCORE = "answer"  # the name of a score that the config gives none
 _INPUT_COLUMNS = ("input", "text", "question", "query", "user_input", "messages", "prompt")
-_EXPECTED_COLUMNS = ("expected", "expected_output", "expected_answer", "reference", "ground_truth", "answer")
-_ROLES = ("system", "developer", "user", "assistant", "tool")
+_EXPECTED_COLUMNS = (
+    "expected",
+    "expected_output",
+    "expected_answer",
+    "reference",
+    "ground_truth",
+    "answer",
+    "ideal",
+)
+ROLES = ("system", "developer", "user", "assistant", "tool")
 _MOST_ROWS_REPORTED = 10
-_BRACED = re.compile(r"\{\{([^{}]+)\}\}")
 
 Input = str | Sequence[Message]
 
@@ -38,11 +44,19 @@ Input = str | Sequence[Message]
 @dataclass(frozen=True, slots=True)
 class EvalCase:
     id: str  # empty where the dataset gives none
-    messages: Sequence[Message]
     case: Case
     scores: Mapping[str, BoundScore]
     key: Key  # with `place`, where to point at in a message
     place: str = ""
+
+    @property
+    def messages(self) -> Sequence[Message]:
+        return self.case.messages
+
+    @property
+    def tools(self) -> list[dict[str, Any]]:
+        """Those in its column `tools`, which take the place of the eval's."""
+        return _objects_in(self.case.row.get("tools", ""))
 
 
 def problems(spec: Eval, *, folder: Path, judge: Judge | None) -> Iterator[Finding]:
@@ -73,7 +87,7 @@ class Cases:
             self._require(("input",), _variables(spec.input))
             if not self._found:
                 self._inline = [
-                    self._golden(case, ("golden_set", at)) for at, case in enumerate(paced(spec.golden_set))
+                    self._golden(case, ("golden_set", at)) for at, case in enumerate(spec.golden_set)
                 ]
 
     def __iter__(self) -> Iterator[EvalCase]:
@@ -87,14 +101,24 @@ class Cases:
 
     @property
     def input_columns(self) -> list[str]:
-        return _variables(self._input)
+        return [name for name in _placeholders(self._input) if name in self.columns]
+
+    def near_miss(self, placeholder: str) -> str | None:
+        """What is wrong with a placeholder that will stay plain text, if it seems to mean a column."""
+        meant = {variable_name(placeholder), variable_name(re.split(r"[.\[|]", placeholder)[0])}
+        column = next((name for name in self.columns if variable_name(name) in meant), None)
+        if column is None:
+            return None
+        return (
+            f"'{{{{{placeholder}}}}}' is plain text; for the column, write '{{{{{variable_name(column)}}}}}'"
+        )
 
     def problems(self) -> Iterator[Finding]:
         yield from dict.fromkeys(self._found)
         if self._found and self._spec.dataset:
             return
         ids, columns, faulty = Duplicates(), self.input_columns, 0
-        for case in paced(self):
+        for case in self:
             if case.id:
                 ids.note(case.id)
             if (message := _problem_of(case, columns)) and (faulty := faulty + 1) <= _MOST_ROWS_REPORTED:
@@ -111,8 +135,8 @@ class Cases:
         templates = [spec.input, spec.expected, *([r.expected, r.options] for r in spec.scores.values())]
         usual = [*(() if spec.input else _INPUT_COLUMNS), *_EXPECTED_COLUMNS]
         try:
-            table = read_table(path, ["id", *usual, *also_wanted, *_variables(templates)])
-            self._rows = Spool(paced(table.rows()))
+            table = read_table(path, ["id", *usual, *also_wanted, *_placeholders(templates)])
+            self._rows = Spool(table.rows())
         except InputError as error:
             self._found.append((("dataset",), str(error)))
             return
@@ -122,13 +146,15 @@ class Cases:
             self._found.append((("dataset",), f"{path} has no cases"))
             return
         expected = self._usual(_EXPECTED_COLUMNS) if spec.expected is None else spec.expected
+        if expected is None and self._take_last_turns():
+            expected = "{{expected}}"
         choices = ", ".join(self.columns)
         if not self._input:
             self._found.append(
                 (("input",), f"say which column of {path} is the input (`input`, or --input): {choices}")
             )
         self._require(("input",), _variables(spec.input))
-        self._refuse_near_variables(templates)
+        self._refuse_near_misses()
         if expected is None and not (spec.scores or spec.scorer):
             self._found.append(
                 (("expected",), f"say which column of {path} is the expected answer: {choices}")
@@ -137,26 +163,45 @@ class Cases:
         rules = spec.scores or {DEFAULT_SCORE: ScoreRule(scorer=spec.scorer or "exact_match")}
         self._scores = self._bind_all(rules, expected, lambda name: ("scores", name) if spec.scores else ())
 
-    def _refuse_near_variables(self, templates: object) -> None:
-        """`input: text` and `{{Ticket text}}` are plain text, which every case would get as it stands."""
-        names = {variable_name(column) for column in self.columns}
-        bare = {"input": self._spec.input, "expected": self._spec.expected}
-        near = [((key,), text) for key, text in bare.items() if isinstance(text, str) and "{{" not in text]
-        near += [
-            (("dataset",), found[0])
-            for found in _BRACED.finditer(as_cell(templates))
-            if not variables(found[0])
-        ]
-        self._found += [
-            (key, f"{text!r} is plain text; for the column, write '{{{{{variable_name(text)}}}}}'")
-            for key, text in near
-            if variable_name(text) in names
-        ]
+    def _take_last_turns(self) -> bool:
+        """Where conversations end with the assistant's turn, move it to a column `expected`."""
+        column = next((name for name in self.input_columns if self._input == f"{{{{{name}}}}}"), None)
+        if column is None or not any(_last_answer(row[column]) for _, row in self._rows):
+            return False
+        for place in islice((place for place, row in self._rows if not _last_answer(row[column])), 1):
+            message = "does not end with a text of the assistant's, as other cases do; give it one"
+            self._found.append((("dataset",), f"{self._spec.dataset}, {place}: the conversation {message}"))
+        self._rows = Spool(
+            (
+                place,
+                row
+                | {column: as_cell(_as_messages(row[column])[:-1]), "expected": _last_answer(row[column])},
+            )
+            for place, row in self._rows
+        )
+        self.columns = [*self.columns, "expected"]
+        return True
+
+    def _refuse_near_misses(self) -> None:
+        """`input: text` and `{{ticket.text}}` are plain text, which every case would get as it stands."""
+        spec, names = self._spec, {variable_name(column) for column in self.columns}
+        for key, text in (("input", spec.input), ("expected", spec.expected)):
+            if isinstance(text, str) and "{{" not in text and variable_name(text) in names:
+                advice = f"for the column, write '{{{{{variable_name(text)}}}}}'"
+                self._found.append(((key,), f"{text!r} is plain text; {advice}"))
+        texts = [spec.input, spec.expected, *(rule.expected for rule in spec.scores.values())]
+        unfilled = [name for name in _placeholders(texts) if name not in self.columns]
+        unfilled += _placeholders(
+            [rule.options for rule in spec.scores.values()]
+        )  # only words are filled there
+        for name in unfilled:
+            if not variables(f"{{{{{name}}}}}") and (problem := self.near_miss(name)):
+                self._found.append((("dataset",), problem))
 
     def _golden(self, given: GoldenCase, key: Key) -> EvalCase:
         spec = self._spec
         expected = given.expected if given.expected is not None else spec.expected
-        row = {"input": as_cell(given.input), "expected": expected or ""}
+        row = {"input": as_cell(given.input), "expected": as_cell(expected)}
         # Through the row, so that braces in a case's own `expected` are never read as a template.
         through_row = None if expected is None else "{{expected}}"
         scores = self._bind_all(spec.scores, through_row, lambda name: ("scores", name))
@@ -169,7 +214,7 @@ class Cases:
         return _case(given.id or "", asked, row, scores, key)
 
     def _bind_all(
-        self, rules: Mapping[str, ScoreRule], expected: str | None, key_of: Callable[[str], Key]
+        self, rules: Mapping[str, ScoreRule], expected: Expected, key_of: Callable[[str], Key]
     ) -> dict[str, BoundScore]:
         scores = {}
         for name, given in rules.items():
@@ -211,17 +256,29 @@ def _case(
     question = next(
         (text_of(turn.get("content")) for turn in reversed(messages) if turn.get("role") == "user"), ""
     )
-    return EvalCase(given_id, messages, Case(question, None, row), scores, key, place)
+    return EvalCase(given_id, Case(question, None, row, messages), scores, key, place)
 
 
 def _as_messages(text: str) -> Sequence[Message]:
     """A cell that holds the JSON of a list of messages is that conversation. Any other is a question."""
-    if text.startswith("["):
+    turns = _objects_in(text)
+    is_conversation = turns and all(turn.get("role") in ROLES for turn in turns)
+    return turns if is_conversation else [{"role": "user", "content": text}]
+
+
+def _objects_in(cell: str) -> list[dict[str, Any]]:
+    """The items of a cell that holds the JSON of a list of objects."""
+    if cell.startswith("["):
         with suppress(ValueError, RecursionError):
-            turns = json.loads(text)
-            if turns and all(isinstance(turn, dict) and turn.get("role") in _ROLES for turn in turns):
-                return list(turns)
-    return [{"role": "user", "content": text}]
+            items = json.loads(cell)
+            if all(isinstance(item, dict) for item in items):
+                return list(items)
+    return []
+
+
+def _last_answer(cell: str) -> str:
+    last = _as_messages(cell)[-1]
+    return text_of(last.get("content")) if last["role"] == "assistant" else ""
 
 
 def _filled(template: Any, row: Row) -> Any:
@@ -236,9 +293,13 @@ def _variables(template: object) -> list[str]:
     return variables(as_cell(template))
 
 
+def _placeholders(template: object) -> list[str]:
+    return placeholders(as_cell(template))
+
+
 def _problem_of(case: EvalCase, input_columns: Sequence[str]) -> str | None:
-    if not all(turn.get("role") in _ROLES for turn in case.messages):
-        return f"each message needs a role: {', '.join(_ROLES)}"
+    if not all(turn.get("role") in ROLES for turn in case.messages):
+        return f"each message needs a role: {', '.join(ROLES)}"
     cells = [case.case.row[name] for name in input_columns]  # a template's own words do not make an input
     if (cells and not "".join(cells).strip()) or not any(turn.get("content") for turn in case.messages):
         return "the input is empty; fill it in, or remove the case"

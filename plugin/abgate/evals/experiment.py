@@ -1,24 +1,32 @@
 """The Python API: a dataset in memory, and a function that is run on each of its rows."""
 
-import asyncio
 import inspect
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import partial, update_wrapper
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from abgate.compare.results_file import results_path
+from abgate.config.settings import Concurrency
 from abgate.datasets.rows import as_cell, read_table, write_table
 from abgate.errors import InputError
-from abgate.evals.result_sheet import keep_earlier, results_path
-from abgate.evals.runner import work_through
+from abgate.evals.pool import work_through
+from abgate.files import keep_earlier
+from abgate.models.calls import ModelError
+from abgate.models.concurrency import Throttle
+from abgate.models.retry import ModelTimeout, with_retries
+from abgate.pacing import off_loop
 from abgate.scoring.isolation import describe, in_thread, settled
 from abgate.scoring.protocol import MetricResult
 
 Record = dict[str, Any]
 Folder = str | PathLike[str]
+
+_RETRIES = 3  # with `auto`, of a row that met an overloaded provider
 
 log = logging.getLogger("abgate.evals")
 
@@ -71,7 +79,7 @@ class Results(list[Record]):
 
 
 class Experiment:
-    def __init__(self, function: Callable[..., Any], concurrency: int) -> None:
+    def __init__(self, function: Callable[..., Any], concurrency: Concurrency) -> None:
         update_wrapper(self, function)
         self._function = function
         self._concurrency = concurrency
@@ -92,19 +100,22 @@ class Experiment:
             raise InputError(f"the dataset {dataset.name!r} has no rows; append some, or use Dataset.load")
         returned: dict[int, Record] = {}
         errors: dict[int, str] = {}
+        fixed = None if self._concurrency == "auto" else self._concurrency
+        throttle = Throttle(timeout=math.inf)
 
         async def places() -> AsyncIterator[int]:
             for place in range(len(rows)):
                 yield place
 
         async def work(place: int) -> None:
+            call = partial(self._call, rows[place], kwargs)
             try:
-                if (record := await self._call(rows[place], kwargs)) is not None:
+                if (record := await (call() if fixed else _throttled(call, throttle))) is not None:
                     returned[place] = record
             except Exception as error:
                 errors[place] = describe(error)
 
-        await work_through(places(), work, self._concurrency)
+        await work_through(places(), work, lambda: fixed or throttle.rule.limit)
         if errors:
             log.warning("%d of %d rows raised; the first: %s", len(errors), len(rows), errors[min(errors)])
         first = returned[min(returned)] if returned else {"response": None}
@@ -115,7 +126,7 @@ class Experiment:
         results = Results(
             name, path, (returned[place] | named | returned[place] for place in sorted(returned))
         )
-        await asyncio.to_thread(_write, results)
+        await off_loop(_write, results)
         return results
 
     async def _call(self, row: Record, kwargs: Mapping[str, Any]) -> Record | None:
@@ -127,11 +138,28 @@ class Experiment:
         return None if returned is None else dict(returned)
 
 
-def experiment(*, concurrency: int = 8) -> Callable[[Callable[..., Any]], Experiment]:
+def experiment(*, concurrency: Concurrency = 8) -> Callable[[Callable[..., Any]], Experiment]:
     """Give `function(row, ...)`, which returns a row of results, an `arun` that takes a whole dataset."""
-    if concurrency < 1:
-        raise InputError("concurrency must be at least 1")
+    if concurrency != "auto" and not (isinstance(concurrency, int) and concurrency >= 1):
+        raise InputError('concurrency must be "auto", or a number of at least 1')
     return lambda function: Experiment(function, concurrency)
+
+
+async def _throttled(call: Callable[[], Awaitable[Record | None]], throttle: Throttle) -> Record | None:
+    """The function calls its model by itself, so an overload shows only in what it raises."""
+
+    async def attempt() -> Record | None:
+        try:
+            return await call()
+        except Exception as error:
+            # The providers' SDKs have `status_code`, and aiohttp `status`. Each has time-outs of its own.
+            if 429 in (getattr(error, "status_code", None), getattr(error, "status", None)):
+                raise ModelError(describe(error), status=429) from error
+            if "Timeout" in type(error).__name__:
+                raise ModelTimeout(describe(error)) from error
+            raise
+
+    return await with_retries(attempt, "", retries=_RETRIES, throttle=throttle)
 
 
 def _write(results: Results) -> None:

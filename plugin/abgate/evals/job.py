@@ -1,12 +1,10 @@
 """What one run is to do: which cases, put to which targets, and the revision that this makes."""
 
+import unicodedata
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from msgspec import Struct
 
 from abgate.config.problems import spell
 from abgate.config.settings import Eval, Judge
@@ -15,91 +13,84 @@ from abgate.evals.cases import Cases, EvalCase
 from abgate.evals.duplicates import Duplicates
 from abgate.fingerprint import fingerprint
 from abgate.models.calls import Question
-from abgate.pacing import paced
 from abgate.scoring.binding import BoundScore
-from abgate.template import fill, variables
+from abgate.store.recipes import RunTarget
+from abgate.template import fill, placeholders, variables
 
 
-class Target(Struct, frozen=True):
-    """A variant, or else a single alias. `params` are the eval's with the variant's over them."""
-
-    variant: str | None
-    model: str
-    models_behind: Any
-    prompt: str | None
-    prompt_variables: Mapping[str, str]
-    prompt_version: str | None
-    replace_system: bool
-    params: Mapping[str, Any]
-
-    @property
-    def name(self) -> str:
-        return self.variant or self.model
-
-    @property
-    def sends(self) -> object:
-        text = self.prompt, self.prompt_variables, self.replace_system
-        return self.variant, self.models_behind, text, self.params
-
-    def question(self, case: EvalCase) -> Question:
-        prompt = self.prompt and fill(self.prompt, {**self.prompt_variables, **case.case.row})
-        return Question(self.model, case.messages, prompt, self.replace_system, self.params)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
     """Making one reads all of its cases, so do that off the event loop."""
 
     name: str
     spec: Eval
-    targets: Sequence[Target]
-    judge_model: str
+    targets: Sequence[RunTarget]
+    judges: Collection[str]  # the aliases that grade its answers
+    lacks_judge: bool  # a score would use a judge, and has none
     cases: Cases
     count: int
     score_names: Sequence[str] | None  # None where the cases do not all have the same
+    prompt_columns: Sequence[str]  # those that fill the variables of its prompts
     revision: str  # of the cases in any order, their scorers, the judge and what the targets send
     sequence: str  # of the same in their order, which resuming relies on
     notes: Sequence[str]  # what is allowed, but may not be meant
-    _alike: Container[str] | None  # the inputs that several cases without an id have
+    shared_ids: Container[str] | None  # the made-up ids that several cases would get
+    shared_inputs: Container[str] | None  # the `_input_key`s that several cases have
 
     def numbered(self) -> Iterator[tuple[int, str, EvalCase]]:
         """Each case with its place and its id. A made-up id does not depend on the order of the cases."""
-        twins, columns = Counter[str](), self.cases.input_columns
+        seen, columns = Counter[str](), self.cases.input_columns
         for index, case in enumerate(self.cases):
-            case_id = case.id or _input_id(case, columns)
-            if not case.id and self._alike and case_id in self._alike:
+            case_id = case.id or _made_up_id(case, columns)
+            if not case.id and self.shared_ids and case_id in self.shared_ids:
                 case_id += f"-{fingerprint(ascii(sorted(case.case.row.values())))[:6]}"
-                twins[case_id] += 1
-                case_id += f"-{twins[case_id]}" if twins[case_id] > 1 else ""
+                seen[case_id] += 1
+                case_id += f"-{seen[case_id]}" if seen[case_id] > 1 else ""
             yield index, case_id, case
+
+    def copies(self) -> dict[int, str]:
+        """The cases whose input another has too, by their place, each with a name for that input."""
+        if self.shared_inputs is None:
+            return {}
+        keys = (_input_key(case, self.prompt_columns) for case in self.cases)
+        return {index: key for index, key in enumerate(keys) if key in self.shared_inputs}
+
+    def question(self, target: RunTarget, case: EvalCase) -> Question:
+        return Question(
+            model=target.model,
+            messages=case.messages,
+            prompt=target.prompt and fill(target.prompt, {**target.prompt_variables, **case.case.row}),
+            replace_system=target.replace_system,
+            params=target.params,
+            tools=case.tools or target.tools,
+            tool_wording=target.tool_wording,
+        )
 
 
 def make_job(
     name: str,
     spec: Eval,
-    targets: Sequence[Target],
+    targets: Sequence[RunTarget],
     *,
     folder: Path,
     judge: Judge | None,
-    judge_behind: object,
+    models_behind: Callable[[str], object],
 ) -> Job:
     """Raises InputError for whatever would stop the run, before any model is called."""
-    asked = {name: target for target in targets for name in variables(target.prompt or "")}
-    cases = Cases(spec, folder, judge, also_wanted=asked)
+    in_prompts = list(dict.fromkeys(each for target in targets for each in placeholders(target.prompt or "")))
+    cases = Cases(spec, folder, judge, also_wanted=in_prompts)
     found = [f"{spell(key)}: {message}" if key else message for key, message in cases.problems()]
-    found += [
-        f"the prompt of {target.name} needs {name!r}, which is neither one of its variables nor a column"
-        for target in targets
-        for name in variables(target.prompt or "")
-        if name not in target.prompt_variables and name not in cases.columns
-    ]
+    found += [problem for target in targets for problem in _prompt_problems(target, cases)]
     if found:
         raise InputError("\n  ".join([f"the eval {name!r} cannot be run:", *found]))
-    inputs, columns, names = Duplicates(), cases.input_columns, set()
-    scorers: set[BoundScore] = set()
+
+    prompt_columns, id_columns = [each for each in in_prompts if each in cases.columns], cases.input_columns
+    ids, inputs = Duplicates(), Duplicates()
+    score_names: set[tuple[str, ...]] = set()
+    scores: set[BoundScore] = set()
     count = in_any_order = blanks = 0
     in_order = ""
-    for case in paced(cases):
+    for case in cases:
         content = _content(case)
         count += 1
         in_any_order += int(content, 16)
@@ -107,39 +98,74 @@ def make_job(
         blanks += any(
             s.rule.scorer == "exact_match" and not s.expected(case.case) for s in case.scores.values()
         )
-        names.add(tuple(case.scores))
-        scorers.update(case.scores.values())
+        score_names.add(tuple(case.scores))
+        scores.update(case.scores.values())
+        inputs.note(_input_key(case, prompt_columns))
         if not case.id:
-            inputs.note(_input_id(case, columns))
-    graded_by = judge_behind if any(score.uses_judge for score in scorers) else None
-    scoring = sorted(fingerprint(score.identity()) for score in scorers)
-    revision = fingerprint(f"{in_any_order:x}", scoring, graded_by, [target.sends for target in targets])
-    sequence = fingerprint(revision, in_order, spec.repeats)
-    same_names = names.pop() if len(names) == 1 else None
-    notes = [f"{blanks:,} of the cases expect an empty answer."] if blanks else []
-    if judge is None and any(score.uses_judge for score in scorers):
+            ids.note(_made_up_id(case, id_columns))
+
+    judges = sorted({score.judge.model for score in scores if score.judge})
+    graded_by = [models_behind(each) for each in judges]
+    revision = fingerprint(
+        f"{in_any_order:x}",
+        sorted(fingerprint(score.identity()) for score in scores),
+        graded_by[0] if len(graded_by) == 1 else graded_by or None,
+        [target.sends for target in targets],
+    )
+    lacks_judge = any(score.uses_judge and not score.judge for score in scores)
+    shared_inputs, notes = inputs.found(), []
+    if blanks:
+        notes.append(f"{blanks:,} of the cases expect an empty answer.")
+    if lacks_judge:
         notes.append("No judge is set, so llm_judge only checks that the answer contains the rubric.")
+    if shared_inputs:
+        notes.append("Some cases have the same input. Each is run, but as evidence they count as one.")
     return Job(
-        name,
-        spec,
-        targets,
-        judge.model if judge else "",
-        cases,
-        count,
-        same_names,
-        revision,
-        sequence,
-        notes,
-        inputs.found(),
+        name=name,
+        spec=spec,
+        targets=targets,
+        judges=judges,
+        lacks_judge=lacks_judge,
+        cases=cases,
+        count=count,
+        score_names=score_names.pop() if len(score_names) == 1 else None,
+        prompt_columns=prompt_columns,
+        revision=revision,
+        sequence=fingerprint(revision, in_order, spec.repeats),
+        notes=notes,
+        shared_ids=ids.found(),
+        shared_inputs=shared_inputs,
     )
 
 
-def _input_id(case: EvalCase, columns: Sequence[str]) -> str:
+def _prompt_problems(target: RunTarget, cases: Cases) -> Iterator[str]:
+    required = variables(target.prompt or "")
+    for name in placeholders(target.prompt or ""):
+        if name in target.prompt_variables or name in cases.columns:
+            continue
+        if name in required:
+            lack = "which is neither one of its variables nor a column"
+            yield f"the prompt of {target.name} needs {name!r}, {lack}"
+        elif problem := cases.near_miss(name):
+            yield f"in the prompt of {target.name}, {problem}"
+
+
+def _made_up_id(case: EvalCase, columns: Sequence[str]) -> str:
     """From the input's cells, so that runs with different words around them can be compared."""
     # It starts with a letter, or a spreadsheet would read 12e345678901 as a number.
     return f"c{fingerprint(ascii([case.case.row[name] for name in sorted(columns)]))[:14]}"
 
 
+def _input_key(case: EvalCase, prompt_columns: Sequence[str]) -> str:
+    """The same for cases that ask the same, apart from spaces and the way that accents are encoded."""
+    parts = [
+        *(value for turn in case.messages for _, value in sorted(turn.items())),
+        *(case.case.row[name] for name in prompt_columns),
+        case.tools,
+    ]
+    return fingerprint(ascii([" ".join(unicodedata.normalize("NFC", str(part)).split()) for part in parts]))
+
+
 def _content(case: EvalCase) -> str:
-    rules = {name: score.rule for name, score in case.scores.items()}
+    rules = {name: score.rule_identity for name, score in case.scores.items()}
     return fingerprint(ascii((case.messages, sorted(case.case.row.items()))), rules)

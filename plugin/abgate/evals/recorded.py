@@ -3,35 +3,45 @@
 from collections.abc import Mapping, Sequence
 
 from abgate.compare.results import CaseResult, Grade, RecordedResults, ScoreResult
+from abgate.datasets.cells import as_cell
 from abgate.evals.cases import DEFAULT_SCORE
-from abgate.evals.results import Result
+from abgate.pacing import off_loop
 from abgate.store.database import Reader
-from abgate.store.results import result_pages
+from abgate.store.results import StoredResult, result_pages
 from abgate.store.runs import read_recipe
 
 
 async def recorded_results(reader: Reader, run_id: int, names: Mapping[int, str]) -> list[RecordedResults]:
     """The results of the targets at these places, each under the name that is given for it."""
     recipe = await read_recipe(reader, run_id)
-    by_variant = {
-        recipe.targets[place].variant: RecordedResults(
-            name, score_names=recipe.score_names or [DEFAULT_SCORE], columns=recipe.columns
+    by_target = {
+        place: RecordedResults(
+            name,
+            score_names=recipe.score_names or [DEFAULT_SCORE],
+            columns=recipe.columns,
+            input_columns=recipe.input_columns,
         )
         for place, name in names.items()
     }
+
+    def record(page: Sequence[StoredResult]) -> None:
+        for place, results in by_target.items():
+            results.add(_case(result, recipe.score_names) for result in page if result.target == place)
+
     async for page in result_pages(reader, run_id):
-        for variant, results in by_variant.items():
-            results.add(_case(result, recipe.score_names) for result in page if result.variant == variant)
-    return list(by_variant.values())
+        await off_loop(record, page)
+    return list(by_target.values())
 
 
-def _case(result: Result, score_names: Sequence[str] | None) -> CaseResult:
+def _case(result: StoredResult, score_names: Sequence[str] | None) -> CaseResult:
     return CaseResult(
         id=result.case_id,
         input=result.input,
         response=result.actual or "",
         scores=_scores(result) if score_names else {DEFAULT_SCORE: _overall(result)},
         cells=result.cells,
+        tool_calls=as_cell([call.as_chat() for call in result.tool_calls] or None),
+        cut_off=result.cut_off is not None,
         error=result.error or "",
         latency_ms=result.latency_ms,
         input_tokens=result.input_tokens,
@@ -40,7 +50,7 @@ def _case(result: Result, score_names: Sequence[str] | None) -> CaseResult:
     )
 
 
-def _scores(result: Result) -> dict[str, ScoreResult]:
+def _scores(result: StoredResult) -> dict[str, ScoreResult]:
     return {
         name: ScoreResult(
             Grade(score.passed, score.value),
@@ -52,7 +62,7 @@ def _scores(result: Result) -> dict[str, ScoreResult]:
     }
 
 
-def _overall(result: Result) -> ScoreResult:
+def _overall(result: StoredResult) -> ScoreResult:
     """Where the cases do not all have the same scores, one stands for all of a case's."""
     scores = result.scores
     reasons = "; ".join(
@@ -62,5 +72,5 @@ def _overall(result: Result) -> ScoreResult:
     return ScoreResult(Grade(result.passed, value), _reason(result, reasons), result.expected or "")
 
 
-def _reason(result: Result, reason: str) -> str:
+def _reason(result: StoredResult, reason: str) -> str:
     return f"Unsteady across repeats. {reason}".strip() if result.unsteady else reason

@@ -1,71 +1,48 @@
-"""The one runner: it puts each case to each target, and scores the answers."""
+"""Putting one case to one target, and scoring the answers."""
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from itertools import count
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from abgate.config.settings import Concurrency
 from abgate.datasets.rows import as_cell
-from abgate.errors import InputError
+from abgate.decide.paired import majority
 from abgate.evals.cases import EvalCase
-from abgate.evals.job import Job, Target
-from abgate.evals.results import Attempt, Mark, Result, majority
+from abgate.evals.failures import Failures
+from abgate.evals.job import Job
+from abgate.models.adaptive_limit import INITIAL_LIMIT
 from abgate.models.calls import Ask, ModelError, Question, Reply
+from abgate.models.concurrency import Throttle
 from abgate.models.retry import RetryPolicy, ask_with_retries
+from abgate.scoring.binding import BoundScore
+from abgate.scoring.judging import JudgeMeter
 from abgate.scoring.protocol import ScoreError
+from abgate.store.recipes import RunTarget
+from abgate.store.results import Attempt, StoredResult, StoredScore
 
-T = TypeVar("T")
 N = TypeVar("N", int, float)
-
-_HOPELESS = 40  # calls that fail, with none answered, before a run gives up
 
 
 class Task(NamedTuple):
-    """`answered` holds the answers that an earlier run got, which are scored without asking again."""
+    """The answers in `earlier` are scored without asking again."""
 
     case_index: int
     case_id: str
     case: EvalCase
     target: int
-    answered: Sequence[Attempt | None] = ()
+    earlier: StoredResult | None = None
 
 
 class _Scored(NamedTuple):
     attempt: Attempt | None
-    marks: dict[str, Mark]
+    scores: dict[str, StoredScore]
     error: str | None
 
     @property
     def passed(self) -> bool | None:
-        return None if self.error else all(mark.passed for mark in self.marks.values())
+        return None if self.error else all(score.passed for score in self.scores.values())
 
 
-async def work_through(
-    items: AsyncIterator[T], work: Callable[[T], Awaitable[None]], concurrency: int
-) -> None:
-    """Work on at most `concurrency` items at once. The first exception stops the rest, and is raised."""
-    taking = asyncio.Lock()
-
-    async def worker() -> None:
-        for done in count(1):
-            async with taking:
-                item = await anext(items, None)
-            if item is None:
-                return
-            await work(item)
-            if done % 8 == 0:  # work that never waits must not keep the event loop to itself
-                await asyncio.sleep(0)
-
-    workers = [asyncio.create_task(worker()) for _ in range(concurrency)]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for task in workers:
-            task.cancel()
-        await asyncio.wait(workers)
-
-
-def turns(job: Job) -> Iterable[Task]:
+def tasks_of(job: Job) -> Iterator[Task]:
     """The targets take turns at going first, so that drift in a provider's latency favours none."""
     targets = len(job.targets)
     for index, case_id, case in job.numbered():
@@ -74,87 +51,127 @@ def turns(job: Job) -> Iterable[Task]:
 
 
 class Runner:
-    """With `may_ask` false, only the judge is called. It raises InputError where going on has no sense."""
+    """With `may_ask` false, only judges are called. `result` raises InputError where the run must stop."""
 
-    def __init__(self, job: Job, ask: Ask, *, may_ask: bool = True) -> None:
-        self._job = job
-        self._ask_once = ask
-        self._may_ask = may_ask
-        self._policy = RetryPolicy(job.spec.timeout, job.spec.retries)
-        self._answering: set[str] = set()
-        self._refusals = 0
+    def __init__(self, job: Job, ask: Ask, *, concurrency: Concurrency, may_ask: bool = True) -> None:
+        self.job = job
+        self._ask_once, self._may_ask, self._concurrency = ask, may_ask, concurrency
+        self._failures = Failures()
+        self._throttles: dict[str, Throttle] = {}
+        if concurrency == "auto":
+            self._throttles = {judge: Throttle(timeout=job.spec.timeout) for judge in job.judges}
+            # The targets share one, so that each meets the same load and their latencies can be compared.
+            models = {target.model for target in job.targets if may_ask}
+            self._throttles |= dict.fromkeys(models, Throttle(timeout=job.spec.timeout, models=len(models)))
+        self._policy = RetryPolicy(job.spec.timeout, job.spec.retries, self._throttles)
 
-    async def result(self, task: Task) -> Result:
-        target, case = self._job.targets[task.target], task.case
-        repeats = self._job.spec.repeats if self._may_ask else max(len(task.answered), 1)
-        answered = [*task.answered, *[None] * repeats][:repeats]
-        tries = [await self._try(target, case, attempt) for attempt in answered]
-        outcomes = [each.passed for each in tries]
-        passed = majority(outcomes)
-        shown = tries[outcomes.index(passed)]
+    def cases_at_once(self) -> int:
+        """Enough to keep the slowest model busy, and no more: only scored answers are stored."""
+        if self._concurrency != "auto":
+            return self._concurrency
+        limits = [throttle.rule.limit for throttle in set(self._throttles.values())]
+        return min(limits, default=0) * len(limits) + INITIAL_LIMIT
+
+    async def result(self, task: Task) -> StoredResult:
+        target, case, earlier = self.job.targets[task.target], task.case, task.earlier
+        stored = earlier.attempts if earlier else []
+        repeats = self.job.spec.repeats if self._may_ask else max(len(stored), 1)
+        judging = JudgeMeter(self._ask)
+        if earlier and earlier.judge_calls and self._may_ask:  # this result takes that one's place
+            judging.calls, judging.cost = earlier.judge_calls, earlier.judge_cost
+        tries = [
+            await self._try(task, attempt, judging) for attempt in [*stored, *[None] * repeats][:repeats]
+        ]
+        passes = [each.passed for each in tries]
+        passed = majority(passes)
+        shown = tries[passes.index(passed)]
+        output = shown.attempt and shown.attempt.output
         attempts = [each.attempt for each in tries if each.attempt]
-        marks = shown.marks.values()
-        return Result(
+        return StoredResult(
             case_index=task.case_index,
             case_id=task.case_id,
+            target=task.target,
             variant=target.variant,
             model=target.model,
             prompt_version=target.prompt_version,
             input=input_text(case),
-            expected=_one_or_all({name: mark.expected for name, mark in shown.marks.items()}),
-            actual=shown.attempt.text if shown.attempt else None,
+            expected=_one_or_all({name: score.expected for name, score in shown.scores.items()}),
+            actual=output.text if output else None,
+            tool_calls=output.tool_calls if output else (),
+            cut_off=output.cut_off if output else None,
             passed=passed,
-            unsteady=True in outcomes and False in outcomes,
-            scorer=",".join(dict.fromkeys(mark.scorer for mark in marks)),
+            unsteady=True in passes and False in passes,
+            scorer=",".join(dict.fromkeys(score.scorer for score in shown.scores.values())),
             error=shown.error,
             latency_ms=sum(each.latency_ms for each in attempts) / len(attempts) if attempts else None,
             input_tokens=_total([each.input_tokens for each in attempts]),
             output_tokens=_total([each.output_tokens for each in attempts]),
             cost=_total([each.cost for each in attempts]),
-            scores=shown.marks,
+            judge_calls=judging.calls,
+            judge_cost=judging.cost if judging.calls else None,
+            scores=shown.scores,
             cells=dict(case.case.row),
             attempts=[each.attempt for each in tries],
         )
 
-    async def _try(self, target: Target, case: EvalCase, attempt: Attempt | None) -> _Scored:
-        error = None
-        if attempt is None and not self._may_ask:
+    async def _try(self, task: Task, attempt: Attempt | None, judging: JudgeMeter) -> _Scored:
+        target, error = self.job.targets[task.target], None
+        if attempt:
+            self._failures.answered(target.model)
+        elif not self._may_ask:
             error = "the earlier run has no answer to this input"
-        elif attempt is None:
+        else:
             try:
-                reply, latency = await ask_with_retries(self._ask, target.question(case), self._policy)
-                attempt = Attempt(reply.text, latency, reply.input_tokens, reply.output_tokens, reply.cost)
+                attempt = await self._answer(target, task.case)
             except ModelError as raised:
-                self._stop_if_hopeless(target.model, raised)
+                self._failures.check_access(target.model, raised)
+                self._note_failure(target.name, task, raised)
                 error = str(raised)
-        marks = {}
-        for name, bound in case.scores.items():
-            scorer, expected = bound.rule.scorer, bound.expected(case.case)
-            marks[name] = Mark(scorer, expected, None)
-            try:
-                if attempt:
-                    score = await bound.score(case.case, attempt.text, self._ask, self._policy)
-                    marks[name] = Mark(
-                        scorer, expected, score.passed, score.value, score.predicted, score.reason
-                    )
-            except ScoreError as raised:
-                if isinstance(raised.__cause__, ModelError):
-                    self._stop_if_hopeless(self._job.judge_model, raised.__cause__)
-                marks[name], error = Mark(scorer, expected, None, reason=str(raised)), error or str(raised)
-        return _Scored(attempt, marks, error)
+        scores = {}
+        for name, bound in task.case.scores.items():
+            scores[name] = score = await self._score(name, bound, task, attempt, judging)
+            if score.passed is None:
+                error = error or score.reason
+        return _Scored(attempt, scores, error)
+
+    async def _answer(self, target: RunTarget, case: EvalCase) -> Attempt:
+        reply, latency_ms = await ask_with_retries(self._ask, self.job.question(target, case), self._policy)
+        output = reply.output
+        return Attempt(
+            text=output.text,
+            latency_ms=latency_ms,
+            input_tokens=output.usage.input_tokens,
+            output_tokens=output.usage.output_tokens,
+            cost=reply.cost,
+            tool_calls=output.tool_calls,
+            ending=output.ending,
+        )
+
+    async def _score(
+        self, name: str, bound: BoundScore, task: Task, attempt: Attempt | None, judging: JudgeMeter
+    ) -> StoredScore:
+        scorer, expected = bound.rule.scorer, bound.expected(task.case.case)
+        if attempt is None:
+            return StoredScore(scorer, expected, passed=None)
+        try:
+            score = await bound.score(task.case.case, attempt.output, judging.ask, self._policy)
+        except ScoreError as error:
+            if bound.judge and isinstance(error.__cause__, ModelError):
+                self._failures.check_access(bound.judge.model, error.__cause__)
+            self._note_failure(f"the score {name!r} of {self.job.targets[task.target].name}", task, error)
+            return StoredScore(scorer, expected, passed=None, reason=str(error))
+        return StoredScore(scorer, expected, score.passed, score.value, score.predicted, score.reason)
 
     async def _ask(self, question: Question) -> Reply:
         reply = await self._ask_once(question)
-        self._answering.add(question.model)
+        self._failures.answered(question.model)
         return reply
 
-    def _stop_if_hopeless(self, model: str, error: ModelError) -> None:
-        """A wrong key or model would fail every case. Gemini reports a wrong key with 400."""
-        is_new = model not in self._answering
-        self._refusals += is_new
-        wrong_key = error.status == 401 or (error.status == 400 and "api key" in str(error).lower())
-        if wrong_key or (is_new and (error.status in (402, 403, 404) or self._refusals >= _HOPELESS)):
-            raise InputError(f"{model}: {error}")
+    def _note_failure(self, source: str, task: Task, error: Exception) -> None:
+        """Cases that erred before, for reasons of their own, must not keep a resumed run from the rest."""
+        is_retried = self._may_ask and task.earlier is not None
+        if not (is_retried and _may_be_the_cases_fault(error)):
+            self._failures.failed(source, task.case_index, error)
 
 
 def input_text(case: EvalCase) -> str:
@@ -165,10 +182,15 @@ def input_text(case: EvalCase) -> str:
     return as_cell(case.messages)
 
 
+def _may_be_the_cases_fault(error: BaseException) -> bool:
+    cause = error if isinstance(error, ModelError) else error.__cause__
+    return not isinstance(cause, ModelError) or cause.status in (400, 413, 422)
+
+
 def _one_or_all(by_score: dict[str, str | None]) -> str | None:
     return next(iter(by_score.values())) if len(by_score) == 1 else as_cell(by_score)
 
 
-def _total(amounts: list[N | None]) -> N | None:
+def _total(amounts: Sequence[N | None]) -> N | None:
     known = [amount for amount in amounts if amount is not None]
     return sum(known) if known and len(known) == len(amounts) else None

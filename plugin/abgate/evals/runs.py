@@ -1,85 +1,167 @@
 """Starting, resuming, scoring again and cancelling runs, for the admin API and the command line alike."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import math
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from msgspec.structs import replace
 
+from abgate.catalog.resolved import Catalog
+from abgate.config.settings import Concurrency
+from abgate.decide.promotion import Decision
 from abgate.errors import ConflictError, InputError
 from abgate.evals.execution import Execution
 from abgate.evals.job import Job
 from abgate.evals.planning import plan_job
-from abgate.evals.result_sheet import ResultSheet
-from abgate.rollout.runtime import Runtime
+from abgate.evals.runner import Runner
+from abgate.models.calls import Ask
 from abgate.store import runs
-from abgate.store.processes import SILENCE, beat
-from abgate.store.results import result_pages
-from abgate.store.runs import Run, RunRequest
+from abgate.store.database import Database, Transaction
+from abgate.store.processes import SILENCE
+from abgate.store.recipes import Recipe, RunRequest
+from abgate.store.runs import Run
+from abgate.tasks import Tasks
+
+_POLL_SECONDS = 0.2
 
 
-async def start_run(runtime: Runtime, request: RunRequest, *, may_promote: bool) -> Execution:
-    job = await plan_job(runtime.catalog, request)
-    run_id = await _create(runtime, job, request, None)
-    return Execution(runtime, job, run_id, request.experiment if may_promote else None)
+class Runs:
+    """The runs that one process carries out. `promote` is called with a test's name when its run finishes.
 
+    `concurrency` takes the place of every eval's own, and `default_concurrency` serves those that set none.
+    """
 
-async def resume_run(runtime: Runtime, run_id: int, *, may_promote: bool) -> Execution:
-    """Only what is missing or erred is done."""
-    recipe, run = await runs.read_recipe(runtime.database, run_id), await _once_silent(runtime, run_id)
-    if run.rescored_from:
-        raise InputError(f"run {run_id} only scored run {run.rescored_from} again; rescore that once more")
-    job = await plan_job(runtime.catalog, recipe.request)
-    if job.sequence != recipe.sequence:
-        raise ConflictError(
-            f"the eval, its prompt or its model has changed since run {run_id}; start a new run"
+    def __init__(
+        self,
+        *,
+        database: Database,
+        process: str,
+        tasks: Tasks,
+        ask: Ask,
+        catalog: Callable[[], Catalog],
+        promote: Callable[[str], Awaitable[Decision | None]],
+        default_concurrency: Concurrency,
+    ) -> None:
+        self.concurrency: Concurrency | None = None
+        self._default_concurrency = default_concurrency
+        self._database, self._process, self._tasks = database, process, tasks
+        self._ask, self._catalog, self._promote = ask, catalog, promote
+        self._executions: dict[int, Execution] = {}
+
+    async def start(self, request: RunRequest, *, may_promote: bool) -> Execution:
+        job = await plan_job(self._catalog(), request)
+        recipe = _recipe(job, request, may_promote=may_promote)
+        async with self._database.write() as transaction:
+            run_id = await self._create(transaction, job, recipe)
+        return self._execute(job, run_id, promotes=request.experiment if may_promote else None)
+
+    async def start_once(self, request: RunRequest, *, may_promote: bool) -> int:
+        """The id of a new run, unless the same is running already: a retried request is paid for once.
+
+        If it may not promote, no later promotion rests on it either.
+        """
+        job = await plan_job(self._catalog(), request)
+        recipe = _recipe(job, request, may_promote=may_promote)
+        async with self._database.write() as transaction:
+            if running := await runs.find_running(transaction, job.name, recipe):
+                return running
+            run_id = await self._create(transaction, job, recipe, is_trial=not may_promote)
+        return self._execute(job, run_id, promotes=request.experiment if may_promote else None).run_id
+
+    async def resume(self, run_id: int, *, may_promote: bool) -> Execution:
+        """Only what is missing or erred is done."""
+        recipe = await runs.read_recipe(self._database, run_id)
+        # A process that has just crashed counts as alive until its heartbeat is overdue.
+        run = await self.ended(run_id, seconds=SILENCE + 1)
+        if run.rescored_from:
+            raise InputError(
+                f"run {run_id} only scored run {run.rescored_from} again; rescore that once more"
+            )
+        job = await plan_job(self._catalog(), recipe.request)
+        if job.sequence != recipe.sequence:
+            raise ConflictError(
+                f"the eval, its prompt or its model has changed since run {run_id}; start a new run"
+            )
+        async with self._database.write() as transaction:
+            if (await runs.read_run(transaction, run_id)).status == "running":
+                raise ConflictError(f"run {run_id} is still running")
+            await runs.take_over(transaction, run_id, self._process)
+        return self._execute(job, run_id, promotes=run.experiment if may_promote else None, earlier=run_id)
+
+    async def rescore(self, run_id: int, changes: RunRequest) -> Execution:
+        """A new run on the stored answers. It never promotes, or one could tune the scorers until it did."""
+        earlier = await runs.read_recipe(self._database, run_id)
+        given = {name: value for name in changes.__struct_fields__ if (value := getattr(changes, name))}
+        request = replace(earlier.request, **given)
+        job = await plan_job(self._catalog(), request, earlier.targets)
+        recipe = _recipe(job, request, may_promote=False)
+        async with self._database.write() as transaction:
+            new_id = await self._create(transaction, job, recipe, rescored_from=run_id)
+        return self._execute(job, new_id, earlier=run_id)
+
+    async def cancel(self, run_id: int) -> Run:
+        """Whichever process is carrying it out learns of this within a moment."""
+        async with self._database.write() as transaction:
+            await runs.stop_run(transaction, run_id, "cancelled")
+            return await runs.read_run(transaction, run_id)
+
+    async def ended(self, run_id: int, seconds: float = math.inf) -> Run:
+        """The run once it has ended, in whichever process, or else as it is after `seconds`."""
+        if execution := self._executions.get(run_id):
+            return await execution.ended()
+        while (run := await runs.read_run(self._database, run_id)).status == "running" and seconds > 0:
+            await asyncio.sleep(_POLL_SECONDS)
+            seconds -= _POLL_SECONDS
+        return run
+
+    async def _create(
+        self,
+        transaction: Transaction,
+        job: Job,
+        recipe: Recipe,
+        *,
+        rescored_from: int | None = None,
+        is_trial: bool = False,
+    ) -> int:
+        return await runs.create_run(
+            transaction,
+            recipe,
+            eval_name=job.name,
+            revision=job.revision,
+            cases=job.count,
+            process=self._process,
+            rescored_from=rescored_from,
+            is_trial=is_trial,
         )
-    async with runtime.database.write() as transaction:
-        if (await runs.read_run(transaction, run_id)).status == "running":
-            raise ConflictError(f"run {run_id} is still running")
-        await beat(transaction, runtime.writer.process, runtime.writer.generation)
-        await runs.take_over(transaction, run_id, runtime.writer.process)
-    return Execution(runtime, job, run_id, run.experiment if may_promote else None, earlier=run_id)
+
+    def _execute(
+        self, job: Job, run_id: int, *, promotes: str | None = None, earlier: int | None = None
+    ) -> Execution:
+        concurrency = self.concurrency or job.spec.concurrency or self._default_concurrency
+        execution = self._executions[run_id] = Execution(
+            Runner(job, self._ask, concurrency=concurrency, may_ask=earlier in (None, run_id)),
+            run_id,
+            database=self._database,
+            process=self._process,
+            tasks=self._tasks,
+            promote=partial(self._promote, promotes) if promotes else None,
+            earlier=earlier,
+        )
+        execution.task.add_done_callback(lambda _: self._executions.pop(run_id, None))
+        return execution
 
 
-async def rescore_run(runtime: Runtime, run_id: int, changes: RunRequest) -> Execution:
-    """A new run on the stored answers. It never promotes, or one could tune the scorers until it did."""
-    recipe = await runs.read_recipe(runtime.database, run_id)
-    given = {name: value for name in changes.__struct_fields__ if (value := getattr(changes, name))}
-    request = replace(recipe.request, **given)
-    job = await plan_job(runtime.catalog, request, recipe.targets)
-    return Execution(runtime, job, await _create(runtime, job, request, run_id), None, earlier=run_id)
-
-
-async def cancel_run(runtime: Runtime, run_id: int) -> Run:
-    """Whichever process is carrying it out learns of this within a moment."""
-    async with runtime.database.write() as transaction:
-        await runs.stop_run(transaction, run_id, "cancelled")
-        return await runs.read_run(transaction, run_id)
-
-
-async def run_table(
-    runtime: Runtime, run_id: int, target: int, name: str
-) -> tuple[list[str], AsyncIterator[list[list[str]]]]:
-    """The columns of one target's results, and its rows in batches. `name` is their `experiment_name`."""
-    recipe = await runs.read_recipe(runtime.database, run_id)
-    sheet, variant = ResultSheet(name, recipe.columns, recipe.score_names), recipe.targets[target].variant
-    pages = result_pages(runtime.database, run_id)
-    return sheet.columns, (
-        [sheet.row(each) for each in page if each.variant == variant] async for page in pages
+def _recipe(job: Job, request: RunRequest, *, may_promote: bool) -> Recipe:
+    """Of a new run."""
+    if job.lacks_judge and (request.scorer or request.cases):
+        raise InputError("the scorer needs a judge: name a model with --judge, or set `judge` in the config")
+    return Recipe(
+        request=request if request.dataset else replace(request, eval=job.name),
+        targets=job.targets,
+        sequence=job.sequence,
+        columns=job.cases.columns,
+        score_names=job.score_names,
+        input_columns=list(dict.fromkeys([*job.cases.input_columns, *job.prompt_columns])),
+        may_promote=may_promote,
     )
-
-
-async def _create(runtime: Runtime, job: Job, request: RunRequest, rescored_from: int | None) -> int:
-    named = request if request.dataset else replace(request, eval=job.name)
-    async with runtime.database.write() as transaction:
-        await beat(transaction, runtime.writer.process, runtime.writer.generation)  # or it looks interrupted
-        return await runs.create_run(transaction, job, named, runtime.writer.process, rescored_from)
-
-
-async def _once_silent(runtime: Runtime, run_id: int) -> Run:
-    """A process that has just crashed counts as alive until its heartbeat is overdue."""
-    for _ in range(5 * (SILENCE + 1)):
-        if (run := await runs.read_run(runtime.database, run_id)).status != "running":
-            break
-        await asyncio.sleep(0.2)
-    return run

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from abgate.models.rate_limits import RateLimit
 from abgate_hooks import Output
 
 Message = Mapping[str, Any]  # a Chat Completions message
@@ -29,18 +30,11 @@ class Reply:
     output: Output
     cost: float | None = None
     provider_model: str | None = None
+    rate_limits: tuple[RateLimit, ...] = ()
 
     @property
     def text(self) -> str:
         return self.output.text
-
-    @property
-    def input_tokens(self) -> int | None:
-        return self.output.usage.input_tokens
-
-    @property
-    def output_tokens(self) -> int | None:
-        return self.output.usage.output_tokens
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ from abgate.config.load import Config
 from abgate.errors import suggest
 from abgate.models.calls import CallModel, ModelCall, ModelError, Question, Reply
 from abgate.models.pricing import cost_of
+from abgate.models.rate_limits import announced_limits
 from abgate_hooks import Answer, Dialect, Document, Output, Rejection, rawjson
 from abgate_hooks.dialects import CHAT
 from abgate_hooks.dialects.messages import CURRENT_VERSION, DEFAULT_VERSION
@@ -122,10 +123,11 @@ class ModelClient:
             upstream.release()
         if upstream.status >= 300:
             raise _refusal(upstream.status, _complaint(body, target.provider.secrets), upstream.headers)
-        return self._priced(_read(dialect, body, target.provider.secrets), target.model)
+        return self._priced(_read(dialect, body, target.provider.secrets), target.model, upstream.headers)
 
-    def _priced(self, output: Output, model: str) -> Reply:
-        return Reply(output, cost_of(output.usage, self.config.settings.ai.pricing.get(model)), model)
+    def _priced(self, output: Output, model: str, headers: Mapping[str, str] = {}) -> Reply:
+        cost = cost_of(output.usage, self.config.settings.ai.pricing.get(model))
+        return Reply(output, cost, model, announced_limits(headers))
 
 
 def _read(dialect: Dialect, body: bytes, secret: Secrets = None) -> Output:

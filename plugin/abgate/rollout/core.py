@@ -15,6 +15,7 @@ from abgate.rollout.consequences import consequences, describe_edit, refuse_cont
 from abgate.rollout.event_evidence import with_evidence
 from abgate.rollout.intent import Intent
 from abgate.rollout.load import load_again
+from abgate.rollout.offline import OfflineEvidence
 from abgate.store import processes
 from abgate.store.database import Database, Reader
 from abgate.store.definitions import read_stored
@@ -41,6 +42,7 @@ class Rollout:
         self.snapshot = Snapshot(catalog, State())
         self.on_snapshot: list[Callable[[Snapshot], None]] = []
         self.on_event: list[Callable[[Event], None]] = []  # only those that this process causes
+        self.offline = OfflineEvidence()
         self.reloads = reloads
         self.serving = serving
         self._generation = -1

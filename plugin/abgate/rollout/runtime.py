@@ -1,12 +1,15 @@
 """The parts of one process that works on a store, opened and closed in the right order."""
 
 from contextlib import AsyncExitStack
+from functools import partial
 
 from abgate.catalog.resolved import Catalog
 from abgate.config.load import Config
+from abgate.evals.runs import Runs
 from abgate.models.calls import CallModel
 from abgate.models.client import ModelClient
 from abgate.rollout.core import Rollout
+from abgate.rollout.promotion import promote_if_due
 from abgate.store.counting_rules import CountingRules
 from abgate.store.database import Database
 from abgate.store.feedback import Inbox
@@ -14,6 +17,8 @@ from abgate.store.schema import open_database
 from abgate.store.writer import Writer
 from abgate.tasks import Tasks
 from abgate.traffic.snapshot import Snapshot
+
+_CONCURRENCY_BESIDE_TRAFFIC = 8
 
 
 class Runtime:
@@ -24,6 +29,7 @@ class Runtime:
 
     database: Database
     writer: Writer
+    runs: Runs
     inbox: Inbox
 
     def __init__(
@@ -64,6 +70,15 @@ class Runtime:
             await stack.enter_async_context(self.models)
             self.writer = Writer(self.database, experiments.queue_size)
             self.inbox = Inbox(self.database)
+            self.runs = Runs(
+                database=self.database,
+                process=self.writer.process,
+                tasks=self.tasks,
+                ask=self.models.ask,
+                catalog=lambda: self.catalog,
+                promote=partial(promote_if_due, self.rollout),
+                default_concurrency=_CONCURRENCY_BESIDE_TRAFFIC if self.rollout.serving else "auto",
+            )
             await self.rollout.open(self.database, self.writer)
             stack.push_async_callback(self.writer.close)
             writing = Tasks()  # apart from the others, which may write until they end

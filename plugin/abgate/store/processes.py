@@ -21,6 +21,15 @@ async def beat(transaction: Transaction, process: str, generation: int | None) -
     return batch
 
 
+async def keep_alive(transaction: Transaction, process: str) -> None:
+    """Say that `process` is alive, ahead of its next heartbeat."""
+    await transaction.execute(
+        """INSERT INTO abgate_processes (id, seen_at) VALUES ($1, {now})
+           ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at""",
+        process,
+    )
+
+
 async def mark_batch(transaction: Transaction, process: str, batch: int) -> None:
     await transaction.execute("UPDATE abgate_processes SET batch = $2 WHERE id = $1", process, batch)
 

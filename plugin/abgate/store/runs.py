@@ -1,59 +1,48 @@
 """Eval runs: what each was asked to do, and how far it has come."""
 
-from collections.abc import Sequence
 from time import time
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
+from abgate.decide.case_counts import CaseCounts, Pattern, Saving
 from abgate.decide.promotion import Decision
-from abgate.decide.verdict import Outcomes
 from abgate.errors import NotFoundError
-from abgate.evals.job import Job, Target
 from abgate.store.database import Reader, Transaction, as_json, storable
 from abgate.store.pages import Page, Paging, read_page, select
-from abgate.store.processes import ALIVE
+from abgate.store.processes import ALIVE, keep_alive
+from abgate.store.recipes import Recipe
+from abgate.store.results import ResultFigures
 
 Status = Literal["running", "finished", "cancelled", "failed", "interrupted"]
 
 
-class RunRequest(Struct, frozen=True, omit_defaults=True):
-    """The fields after `model` come only from the command line, and take the place of the eval's own."""
-
-    eval: str | None = None
-    experiment: str | None = None
-    model: str | None = None
-    name: str | None = None
-    prompt_file: str | None = None
-    dataset: str | None = None
-    input: str | None = None
-    expected: str | None = None
-    scorer: str | None = None
-
-
-class Recipe(Struct, frozen=True):
-    """All that it takes to resume a run, to score it again, or to write its results as a table."""
-
-    request: RunRequest
-    targets: Sequence[Target]
-    sequence: str
-    columns: Sequence[str]
-    score_names: Sequence[str] | None
-
-
 class VariantCounts(Struct):
+    """`judge_cost` is None where no judge was called, or the cost of a call is unknown."""
+
     name: str
     passed: int = 0
     failed: int = 0
     errors: int = 0
     unsteady: int = 0
+    cut_off: int = 0
+    judge_calls: int = 0
+    judge_cost: float | None = None
 
-    def count(self, passed: bool | None, unsteady: bool) -> None:
-        self.passed += passed is True
-        self.failed += passed is False
-        self.errors += passed is None
-        self.unsteady += unsteady
+    def count(self, result: ResultFigures) -> None:
+        if result.passed is None:
+            self.errors += 1
+        elif result.passed:
+            self.passed += 1
+        else:
+            self.failed += 1
+        self.unsteady += result.unsteady
+        self.cut_off += result.cut_off is not None
+        if result.judge_calls:
+            so_far, more = self.judge_cost if self.judge_calls else 0.0, result.judge_cost
+            self.judge_cost = None if so_far is None or more is None else so_far + more
+            self.judge_calls += result.judge_calls
 
 
 class Run(Struct, frozen=True):
@@ -74,10 +63,17 @@ class Run(Struct, frozen=True):
     finished_at: float | None
 
 
-class Finished(Struct, frozen=True):
+class FinishedRun(Struct, frozen=True):
     id: int
-    outcomes: Outcomes
-    is_rescored: bool
+    counts: CaseCounts
+    may_decide: bool  # whether a promotion may rest on it
+
+
+class _StoredCaseCounts(Struct, frozen=True, array_like=True):
+    variants: tuple[str, ...]
+    patterns: list[tuple[Pattern, int]]
+    latency_totals: tuple[float, ...]
+    savings: dict[str, tuple[Saving, ...]] = {}
 
 
 class _Stored(Struct, frozen=True):
@@ -98,10 +94,20 @@ class _Stored(Struct, frozen=True):
         counts = msgspec.json.decode(self.counts, type=list[VariantCounts])
         done = sum(each.passed + each.failed + each.errors for each in counts)
         promotion = msgspec.json.decode(self.promotion, type=Decision) if self.promotion else None
-        progress = self.status, done, self.total, counts, promotion, self.error
-        times = self.created_at, self.finished_at
         return Run(
-            self.id, self.eval_name, self.experiment, self.revision, *progress, self.rescored_from, *times
+            id=self.id,
+            eval=self.eval_name,
+            experiment=self.experiment,
+            revision=self.revision,
+            status=self.status,
+            done=done,
+            total=self.total,
+            variants=counts,
+            promotion=promotion,
+            error=self.error,
+            rescored_from=self.rescored_from,
+            created_at=self.created_at,
+            finished_at=self.finished_at,
         )
 
 
@@ -114,23 +120,43 @@ _RUNS = f"""(SELECT id, eval_name, experiment, revision, total, counts, promotio
 
 
 async def create_run(
-    transaction: Transaction, job: Job, request: RunRequest, process: str, rescored_from: int | None
+    transaction: Transaction,
+    recipe: Recipe,
+    *,
+    eval_name: str,
+    revision: str,
+    cases: int,
+    process: str,
+    rescored_from: int | None,
+    is_trial: bool,
 ) -> int:
-    recipe = Recipe(request, job.targets, job.sequence, job.cases.columns, job.score_names)
+    """No promotion ever rests on a trial, or on a run that was rescored."""
+    await keep_alive(transaction, process)  # or the run could look interrupted
     run_id: int = await transaction.fetch_value(
         """INSERT INTO ai_eval_runs
            (created_at, eval_name, experiment, revision, status, process, total, counts, recipe,
-            rescored_from)
-           VALUES ($1, $2, $3, $4, 'running', $5, $6, $7, $8, $9) RETURNING id""",
+            rescored_from, is_trial)
+           VALUES ($1, $2, $3, $4, 'running', $5, $6, $7, $8, $9, $10) RETURNING id""",
         time(),
-        job.name,
-        request.experiment,
-        job.revision,
+        eval_name,
+        recipe.request.experiment,
+        revision,
         process,
-        job.count * len(job.targets),
-        as_json([VariantCounts(target.name) for target in job.targets]),
+        cases * len(recipe.targets),
+        as_json([VariantCounts(target.name) for target in recipe.targets]),
         as_json(recipe),
         rescored_from,
+        int(is_trial),
+    )
+    return run_id
+
+
+async def find_running(reader: Reader, eval_name: str, recipe: Recipe) -> int | None:
+    run_id: int | None = await reader.fetch_value(
+        f"""SELECT id FROM ai_eval_runs WHERE status = 'running' AND process IN ({ALIVE})
+            AND eval_name = $1 AND recipe = $2 AND rescored_from IS NULL""",
+        eval_name,
+        as_json(recipe),
     )
     return run_id
 
@@ -154,6 +180,7 @@ async def read_recipe(reader: Reader, run_id: int) -> Recipe:
 
 
 async def take_over(transaction: Transaction, run_id: int, process: str) -> None:
+    await keep_alive(transaction, process)
     update = "UPDATE ai_eval_runs SET status = 'running', process = $2, error = NULL WHERE id = $1"
     await transaction.execute(update, run_id, process)
 
@@ -184,15 +211,18 @@ async def stop_run(
     )
 
 
-async def save_outcomes(
-    transaction: Transaction, run_id: int, outcomes: Outcomes, *, keep_place: bool
+async def save_case_counts(
+    transaction: Transaction, run_id: int, counts: CaseCounts, *, keep_place: bool
 ) -> None:
     """With `keep_place`, a run that was resumed stays where it was in the order of finishing."""
+    stored = _StoredCaseCounts(
+        counts.variants, list(counts.patterns.items()), counts.latency_totals, dict(counts.savings)
+    )
     finished_at = "coalesce(finished_at, $3)" if keep_place else "$3"
     await transaction.execute(
         f"UPDATE ai_eval_runs SET outcomes = $2, finished_at = {finished_at} WHERE id = $1",
         run_id,
-        as_json((outcomes.variants, list(outcomes.patterns.items()), outcomes.latency_totals)),
+        as_json(stored),
         time(),
     )
 
@@ -203,9 +233,9 @@ async def save_promotion(transaction: Transaction, run_id: int, decision: Decisi
     )
 
 
-async def read_outcomes(reader: Reader, run_id: int) -> Outcomes | None:
+async def read_case_counts(reader: Reader, run_id: int) -> CaseCounts | None:
     text = await reader.fetch_value("SELECT outcomes FROM ai_eval_runs WHERE id = $1", run_id)
-    return _outcomes(text) if text else None
+    return _case_counts(text) if text else None
 
 
 async def evals_run_on(reader: Reader, experiment: str) -> list[str]:
@@ -213,21 +243,19 @@ async def evals_run_on(reader: Reader, experiment: str) -> list[str]:
     return [row[0] for row in await reader.fetch(query, experiment)]
 
 
-async def finished_runs(reader: Reader, experiment: str, eval_name: str, revision: str) -> list[Finished]:
+async def finished_runs(reader: Reader, experiment: str, eval_name: str, revision: str) -> list[FinishedRun]:
     """In the order in which they finished."""
     rows = await reader.fetch(
-        """SELECT id, outcomes, rescored_from FROM ai_eval_runs
+        """SELECT id, outcomes, rescored_from IS NULL AND is_trial = 0 FROM ai_eval_runs
            WHERE experiment = $1 AND eval_name = $2 AND revision = $3 AND outcomes IS NOT NULL
            ORDER BY finished_at, id""",
         experiment,
         eval_name,
         revision,
     )
-    return [Finished(run_id, _outcomes(text), earlier is not None) for run_id, text, earlier in rows]
+    return [FinishedRun(run_id, _case_counts(text), bool(may_decide)) for run_id, text, may_decide in rows]
 
 
-def _outcomes(text: str) -> Outcomes:
-    variants, patterns, latency_totals = msgspec.json.decode(text)
-    return Outcomes(
-        tuple(variants), {tuple(pattern): cases for pattern, cases in patterns}, tuple(latency_totals)
-    )
+def _case_counts(text: str) -> CaseCounts:
+    stored = msgspec.json.decode(text, type=_StoredCaseCounts)
+    return CaseCounts(stored.variants, dict(stored.patterns), stored.latency_totals, stored.savings)

@@ -53,7 +53,9 @@ async def show_test(runtime: Runtime, given: OneTest) -> View:
         "traces": {each.name: _trace(test, each, history.get(each.name, [])) for each in test.variants[1:]},
         "history": history,
         "offline": await _offline_verdict(runtime, name) if is_current else None,
-        "decision": await promotion.evaluate(runtime, name) if is_current and not test.promoted else None,
+        "decision": await promotion.evaluate(runtime.rollout, name)
+        if is_current and not test.promoted
+        else None,
         "is_automatic": runtime.config.experiments.auto_promotion is not None,
         "pauses": runtime.snapshot.pauses,
         "promotions": runtime.snapshot.promotions,
@@ -65,7 +67,7 @@ async def show_test(runtime: Runtime, given: OneTest) -> View:
 
 async def _offline_verdict(runtime: Runtime, name: str) -> Verdict | None:
     with suppress(NotFoundError):
-        return await promotion.offline_verdict(runtime, name)
+        return await promotion.offline_verdict(runtime.rollout, name)
     return None
 
 

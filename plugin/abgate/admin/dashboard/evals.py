@@ -12,13 +12,13 @@ from abgate.compare.alignment import align
 from abgate.compare.results_file import results_text
 from abgate.compare.summary import summarize
 from abgate.errors import ConflictError, NotFoundError
-from abgate.evals import runs
 from abgate.evals.recorded import recorded_results
 from abgate.pacing import off_loop, off_loop_batches
 from abgate.reports.report import report_context
 from abgate.rollout.runtime import Runtime
 from abgate.store.pages import Paging
-from abgate.store.runs import Run, RunRequest, read_run, read_runs
+from abgate.store.recipes import RunRequest
+from abgate.store.runs import Run, read_run, read_runs
 
 pages = Operations()
 
@@ -77,8 +77,8 @@ async def list_runs(runtime: Runtime, given: Listing) -> View:
 async def start_run(runtime: Runtime, person: Person, given: NewRun) -> Redirect:
     kind, _, name = given.target.partition(":")
     request = RunRequest(given.eval, **({kind: name} if kind else {}))
-    started = await runs.start_run(runtime, request, may_promote=person.may("move_traffic"))
-    return Redirect("run", {"id": started.run_id})
+    started = await runtime.runs.start_once(request, may_promote=person.may("move_traffic"))
+    return Redirect("run", {"id": started})
 
 
 @pages.add("GET", "run")
@@ -90,7 +90,7 @@ async def show_run(runtime: Runtime, given: OneRun) -> View:
 
 @pages.add("POST", "cancel", needs="run_evals")
 async def cancel_run(runtime: Runtime, given: OneRun) -> Redirect:
-    await runs.cancel_run(runtime, given.id)
+    await runtime.runs.cancel(given.id)
     return Redirect("run", {"id": given.id})
 
 

@@ -111,3 +111,10 @@ INSERT INTO ai_request_blocks
     ) AS terms
     JOIN (SELECT DISTINCT request_id, id / 64 AS block FROM ai_experiment_assignments) AS a USING (request_id)
     GROUP BY term, block;
+
+-- What an eval's answer held besides text, and what its judges cost.
+ALTER TABLE ai_eval_results ADD COLUMN tool_calls TEXT NOT NULL DEFAULT '[]';  -- JSON
+ALTER TABLE ai_eval_results ADD COLUMN cut_off TEXT;  -- why the answer did not reach its end
+ALTER TABLE ai_eval_results ADD COLUMN judge_calls INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE ai_eval_results ADD COLUMN judge_cost DOUBLE PRECISION;
+ALTER TABLE ai_eval_runs ADD COLUMN is_trial INTEGER NOT NULL DEFAULT 0;  -- no promotion rests on it
