@@ -1,6 +1,7 @@
 """A store that release 0.1.0 filled opens whole."""
 
 import json
+import re
 import shutil
 from time import time
 
@@ -47,7 +48,7 @@ def differences(then, now, where):
         reworded = {"reason"} if "winner" in then or "verdict" in then else set()
         for key in then.keys() - reworded:
             yield from differences(then[key], now.get(key, "missing"), f"{where}.{key}")
-    elif where.rpartition("[")[0].endswith(".attempts") and then and now:  # a record written as a list
+    elif re.search(r"attempts\[\d+]$", where) and then and now:  # a record written as a list
         yield from differences(dict(enumerate(then)), dict(enumerate(now)), where)
     elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         for index, pair in enumerate(zip(then, now, strict=True)):
