@@ -167,6 +167,11 @@ def _encode_unit(unit: Unit, now: float) -> Row:
     return unit.first_seen, unit.last_seen or now, unit.variant, segments, as_json(unit.readings), latest
 
 
+def _padded(json: str) -> str:
+    """SQLite overwrites a long row in place if its length is the same. If not, it writes twice the pages."""
+    return json + " " * (-len(json) % 256)
+
+
 async def _load(reader: Reader, units: Mapping[str, Iterable[str]]) -> dict[str, _Stored]:
     """These revisions, each with these of its units."""
     wanted = {revision: set(some) for revision, some in units.items()}
@@ -183,7 +188,8 @@ async def _load(reader: Reader, units: Mapping[str, Iterable[str]]) -> dict[str,
     rows = await reader.fetch_among(
         "SELECT revision, variants, recent FROM ai_tallies WHERE revision IN ({among})", list(wanted)
     )
-    sums = dict.fromkeys(wanted, ("{}", "{}")) | {row[0]: (row[1], row[2]) for row in rows}
+    sums: dict[str, tuple[str, str]] = dict.fromkeys(wanted, ("{}", "{}"))
+    sums |= {revision: (tallies, recent) for revision, tallies, recent in rows}
     return {revision: _Stored(*sums[revision], records[revision]) for revision in wanted}
 
 
@@ -193,7 +199,7 @@ async def _save(transaction: Transaction, ledgers: Mapping[str, tuple[Ledger, _S
     ratings: list[Row] = []
     checkpoints: list[Row] = []
     for revision, (ledger, encoded) in ledgers.items():
-        tallies.append((revision, encoded.tallies, encoded.recent))
+        tallies.append((revision, _padded(encoded.tallies), _padded(encoded.recent)))
         units += [(revision, unit, *row) for unit, row in encoded.units.items()]
         ratings += [(*key, revision, value) for key, value in ledger.rated.items()]
         checkpoints += [(time(), revision, each.measure, as_json(each.sums)) for each in ledger.checkpoints]
