@@ -1,13 +1,16 @@
 import asyncio
 import json
+import random
+import signal
 
 import pytest
 
 from abgate.testing import Scripted
 from abgate.traffic import sampling
-from tests.harness import V1, V2, abgate, eventually, make_config
+from tests.harness import V1, V2, abgate, eventually, make_config, own_process, write_config
 
 BRIEF = {"brief": {"scorer": "contains", "expected": "briefly"}}
+POLITE = {"polite": {"scorer": "llm_judge", "expected": "It is polite."}}
 SHADOWED = [
     {"name": "control", "model": "small", "prompt": "greeting/v1", "weight": 1},
     {"name": "next", "model": "small", "prompt": "greeting/v2", "weight": 0, "shadow": 1},
@@ -39,14 +42,23 @@ async def test_an_online_score_can_be_the_metric(serve, stream):
     assert results["winner"] == "treatment"
 
 
-async def test_only_the_sample_is_scored(serve):
-    gateway = await serve(test={"online_scores": {"brief": {**BRIEF["brief"], "sample": 0.2}}})
+async def test_samples_keep_their_share_when_every_request_has_the_same_id(serve, monkeypatch):
+    monkeypatch.setattr(sampling, "random", random.Random(1).random)
+    test = {
+        "assign_by": "user",
+        "online_scores": {"brief": {**BRIEF["brief"], "sample": 0.2}},
+        "capture": {"sample": 0.2},
+        "variants": [SHADOWED[0], {**SHADOWED[1], "shadow": 0.2}],
+    }
+    gateway = await serve(test=test)
 
     for n in range(200):
-        await gateway.chat(request_id=f"r{n}")
+        await gateway.chat(request_id="constant", user=f"u{n}")
 
-    results = await gateway.admin("GET", "/ab-tests/tone")
-    assert 20 < sum(variant["scores"]["brief"]["units"] for variant in results["variants"]) < 60
+    control, shadow = (await gateway.admin("GET", "/ab-tests/tone"))["variants"]
+    captures = await gateway.query("SELECT 1 FROM ai_captures WHERE role = 'assigned'")
+    drawn = control["scores"]["brief"]["units"], shadow["shadow"]["requests"], len(captures)
+    assert all(20 < count < 60 for count in drawn)
 
 
 async def test_a_judges_error_is_counted_and_is_no_score(serve, provider):
@@ -62,6 +74,9 @@ async def test_a_judges_error_is_counted_and_is_no_score(serve, provider):
         gateway, lambda *both: any(each["scores"]["polite"]["errors"] for each in both)
     )
     assert [variant["scores"]["polite"]["units"] for variant in results["variants"]] == [0, 0]
+    assert await gateway.query("SELECT error FROM ai_online_scores") == [
+        ("the judge gave no clear verdict of its own",)
+    ]
     assert not any(b"secret" in file.read_bytes() for file in gateway.path.parent.glob("abgate.db*"))
 
 
@@ -204,13 +219,84 @@ async def test_an_answer_that_only_calls_a_tool_gets_no_score(serve, provider, p
     assert await gateway.query("SELECT * FROM ai_online_scores") == []
 
 
-async def test_a_stranger_cannot_spend_the_judges_key(serve, provider):
-    scores = {"polite": {"scorer": "llm_judge", "expected": "It is polite."}}
+@pytest.mark.parametrize(
+    ("rule", "judge"),
+    [
+        ({"scorer": "llm_judge"}, "helper"),
+        ({"scorer": "llm_judge", "judge": "helper"}, "small"),
+        ({"scorer": "mine:asks"}, "helper"),
+    ],
+)
+async def test_a_stranger_cannot_spend_the_judges_key(serve, provider, tmp_path, rule, judge):
+    (tmp_path / "mine.py").write_text("def asks(case, output, judge: 'JudgeClient'): return True")
+    scores = {"polite": {**rule, "expected": "It is polite."}}
     free = {"provider": "free", "provider_model": "smol"}
     config = make_config(
-        provider.url, test={"online_scores": scores}, judge={"model": "helper"}, models={"small": free}
+        provider.url, test={"online_scores": scores}, judge={"model": judge}, models={"small": free}
     )
     config["ai"]["providers"].append({"name": "free", "kind": "openai_compatible", "base_url": provider.url})
     gateway = await serve(config)
 
     assert (await gateway.chat(headers={"X-Forwarded-For": "192.0.2.1"})).status == 403
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("path", ["chat/completions", "responses", "messages"])
+@pytest.mark.parametrize("script", [Scripted(ending="length"), Scripted("<think>Not sorry.</think>sorry")])
+async def test_neither_silence_nor_reasoning_passes_an_online_score(serve, provider, path, stream, script):
+    scores = {
+        "calm": {"scorer": "not_contains", "expected": "sorry"},
+        "denies": {"scorer": "contains", "expected": "Not"},
+    }
+    gateway = await serve(test={"online_scores": scores})
+    provider.respond = lambda request: script
+    body = {"model": "chat", "stream": stream, "input": "hi", "messages": [{"role": "user", "content": "hi"}]}
+
+    await gateway.request("POST", f"/v1/{path}", json=body)
+
+    await eventually(lambda: gateway.query("SELECT 1 FROM ai_online_scores WHERE score = 'denies'"))
+    assert await gateway.query("SELECT passed FROM ai_online_scores") == [(0,), (0,)]
+
+
+async def test_an_online_judge_sees_the_conversation_and_not_the_variants_prompt(serve, provider):
+    gateway = await serve(test={"online_scores": POLITE}, judge={"model": "small"})
+    provider.respond = lambda request: "Done."
+    said = [("user", "Cancel it."), ("assistant", "Order 17?"), ("user", "Yes")]
+    turns = [{"role": role, "content": content} for role, content in said]
+
+    await gateway.chat(messages=turns)
+
+    await eventually(lambda: gateway.query("SELECT 1 FROM ai_online_scores"))
+    assert json.loads(provider.received[1].question)["input"] == turns
+
+
+@pytest.mark.parametrize(("grace", "scores"), [(60, 50), (0.2, 0)])
+async def test_a_shutdown_writes_every_capture_and_gives_scores_the_grace_period(
+    provider, tmp_path, grace, scores
+):
+    may_judge = asyncio.Event()
+
+    async def respond(request):
+        if request.system not in (V1, V2):
+            await may_judge.wait()
+        return '{"reason": "Yes.", "verdict": "pass"}' if request.system not in (V1, V2) else "Hello."
+
+    provider.respond = respond
+    config = make_config(
+        provider.url,
+        test={"online_scores": POLITE, "capture": {"sample": 1}},
+        judge={"model": "small"},
+        gateway={"shutdown_grace": grace},
+    )
+    async with own_process(write_config(tmp_path / "abgate.yaml", config)) as gateway:
+        for _ in range(50):
+            await gateway.chat()
+
+        gateway.process.send_signal(signal.SIGTERM)
+
+        await eventually(lambda: gateway.query("SELECT 1 FROM ai_captures LIMIT 1 OFFSET 49"))
+        may_judge.set()
+        await gateway.process.wait()
+    assert await gateway.query("SELECT count(*) FROM ai_captures") == [(50,)]
+    assert await gateway.query("SELECT count(*) FROM ai_online_scores WHERE passed = 1") == [(scores,)]
+    assert ("before 50 sampled requests" in "".join(gateway.log)) is (scores == 0)

@@ -87,10 +87,9 @@ class BoundScore:
         return not (self.reads_text and output.tool_calls and not output.cut_off and not output.text.strip())
 
     async def score(
-        self, case: Case, output: Output | str, ask: Ask, policy: RetryPolicy = _DEFAULT_POLICY
+        self, case: Case, output: Output, ask: Ask, policy: RetryPolicy = _DEFAULT_POLICY
     ) -> Score:
         """Raises ScoreError, whose cause is the ModelError where the judge gave no answer."""
-        output = Output.parse(output) if isinstance(output, str) else output
         if reason := self._nothing_to_score(output):
             return Score(False, reason=reason)
         try:
