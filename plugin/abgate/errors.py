@@ -16,7 +16,11 @@ class ConflictError(InputError):
 
 
 class ForbiddenError(InputError):
-    """The config does not allow what the user asked for."""
+    """The role or the config does not allow what the user asked for."""
+
+
+class BusyError(InputError):
+    """Too much of the same work is under way. It can be asked for again later."""
 
 
 class StoreError(Exception):

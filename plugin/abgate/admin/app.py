@@ -9,7 +9,7 @@ from multidict import MultiDict
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from abgate.admin import ab_tests, controls, evals, outcomes, prompts, records, requests, stored
+from abgate.admin import ab_tests, controls, evals, outcomes, playground, prompts, records, requests, stored
 from abgate.admin.auth import Tokens, matches
 from abgate.admin.dashboard import mount_dashboard
 from abgate.admin.fields import build, parse_fields
@@ -26,6 +26,7 @@ from abgate_hooks.rejection import JsonError
 PREFIX = "/experiments"
 _MODULES = (
     prompts,
+    playground,
     records,
     requests,
     outcomes,

@@ -19,6 +19,8 @@ _FAILURES = {
     404: "Something that it names does not exist.",
     409: "It does not fit the present state.",
     413: "The body is too large.",
+    429: "Too much of the same work is under way.",
+    502: "The model gave no answer.",
     503: "The store cannot be used just now.",
 }
 

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from abgate.admin.roles import Permission, Person
 from abgate.admin.services import SERVICES
-from abgate.errors import ConflictError, ForbiddenError, InputError, NotFoundError, StoreError
+from abgate.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError, StoreError
 from abgate.rollout.runtime import Runtime
 
 Handler = Callable[..., Awaitable[Any]]
@@ -21,6 +21,7 @@ _STATUSES: tuple[tuple[type[Exception], int, str], ...] = (
     (NotFoundError, 404, "not_found"),
     (ConflictError, 409, "conflict"),
     (ForbiddenError, 403, "forbidden"),
+    (BusyError, 429, "busy"),
     (InputError, 400, "invalid_request"),
     (StoreError, 503, "store_unavailable"),
 )

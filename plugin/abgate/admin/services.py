@@ -16,5 +16,5 @@ SERVICES: dict[str, Callable[[Runtime], Any]] = {
     "writer": lambda runtime: runtime.writer,
     "inbox": lambda runtime: runtime.inbox,
     "runs": lambda runtime: runtime.runs,
-    "models": lambda runtime: runtime.models,
+    "playground": lambda runtime: runtime.playground,
 }

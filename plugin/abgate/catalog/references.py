@@ -10,7 +10,7 @@ from abgate.config.settings import EXPERIMENTS, Experiments, Judge
 MODELS: Key = ("ai", "models")
 PROMPTS, TESTS, EVALS, JUDGE = ((*EXPERIMENTS, name) for name in ("prompts", "ab_tests", "evals", "judge"))
 
-_NOT_PARAMS = ("model", "messages", "input", "stream", "stream_options")
+NOT_PARAMS = ("model", "messages", "input", "stream", "stream_options")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class References:
             refer(key, f"version of {name} called", version, prompts[name].versions, declared_at=versions)
 
     def check_params(self, params: Mapping[str, object], key: Key) -> None:
-        for name in _NOT_PARAMS:
+        for name in NOT_PARAMS:
             if name in params:
                 self.findings.add((*key, "params", name), "belongs to the request, and cannot be set here")
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from abgate.catalog.resolved import Catalog
 from abgate.config.load import Config
+from abgate.evals.playground import Playground
 from abgate.evals.runs import Runs
 from abgate.models.calls import CallModel
 from abgate.models.client import ModelClient
@@ -44,6 +45,7 @@ class Runtime:
     ) -> None:
         self.rollout = Rollout(catalog, serving=serving, reloads=reloads)
         self.models = ModelClient(catalog.config, call_model, identity=identity)
+        self.playground = Playground(self.models.ask)
         self.tasks = Tasks()
         self._creates_store = creates_store
         self.rollout.on_snapshot.append(self._configure)

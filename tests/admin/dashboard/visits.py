@@ -17,6 +17,8 @@ ADMINS = [
     for name, role in [("vera", "viewer"), ("edda", "editor"), ("otto", "operator")]
 ]
 MARKUP = "</script></pre><img src=x onerror=alert(1)>{{7*7}}"
+PLAIN = {"provider": "sim", "provider_model": "smol"}
+NO_TEST = {"models": {"chat": {**PLAIN, "prompt": "greeting"}, "helper": PLAIN}, "ab_tests": {}}
 EVALS = {
     "sums": {
         "model": "small",
@@ -146,9 +148,9 @@ async def send(gateway, form, *, headers=BEARER, **typed):
     return response
 
 
-async def enter(page, gateway, address=""):
+async def enter(page, gateway, address="", token=ADMIN_TOKEN):
     await page.goto(gateway.url + UI + address)
-    await page.get_by_label("Token").fill(ADMIN_TOKEN)
+    await page.get_by_label("Token").fill(token)
     await press(page, "Sign in")
 
 

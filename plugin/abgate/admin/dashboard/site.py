@@ -11,7 +11,7 @@ from msgspec import Struct
 from multidict import MultiDict, MultiMapping
 
 from abgate.admin.auth import Tokens, matches
-from abgate.admin.dashboard import ab_tests, changes, ending, evals, prompts, records, starting
+from abgate.admin.dashboard import ab_tests, changes, ending, evals, playground, prompts, records, starting
 from abgate.admin.dashboard.answers import Redirect, View
 from abgate.admin.dashboard.rendering import Renderer
 from abgate.admin.dashboard.session import COOKIE, LIFETIME, Session, new_cookie, read_cookie
@@ -30,6 +30,7 @@ _MODULES = (
     changes,
     starting,
     ending,
+    playground,
     prompts,
     evals,
     records,

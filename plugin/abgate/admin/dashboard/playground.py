@@ -1,0 +1,230 @@
+"""The playground: a draft of a prompt is tried beside the version in effect, given an eval, and saved."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, zip_longest
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from abgate import template
+from abgate.admin.dashboard.answers import Redirect, View
+from abgate.admin.dashboard.choices import aliases_with, plain_aliases
+from abgate.admin.dashboard.prompts import find_prompt
+from abgate.admin.evals import OneRun
+from abgate.admin.fields import FieldError, problems_at
+from abgate.admin.operation import Name, Operations
+from abgate.admin.roles import Person
+from abgate.admin.writes import Reason
+from abgate.catalog.prompts import ResolvedPrompt
+from abgate.catalog.resolved import Catalog
+from abgate.config.settings import GoldenCase
+from abgate.evals.planning import plain_alias
+from abgate.evals.playground import Playground, Tried
+from abgate.evals.runs import Runs
+from abgate.models.calls import Message, ModelError, Question
+from abgate.rollout.authoring import MAX_PROMPT, add_version
+from abgate.rollout.core import Rollout
+from abgate.rollout.intent import Intent
+from abgate.store.database import Database
+from abgate.store.recipes import Candidate, RunRequest
+from abgate.store.requests import read_request
+from abgate.store.runs import read_run
+from abgate_hooks.dialects.content import text_of
+
+pages = Operations()
+
+_MOST_INPUTS = 8
+_DRAFT = "Your draft"
+
+
+class Opened(Struct, frozen=True):
+    """The draft starts from `version`, or from nothing. The last three are of a form that comes back."""
+
+    prompt_name: Name | None = None
+    version: Name | None = None
+    request_id: str = ""
+    system: str | None = None
+    variable: tuple[str, ...] = ()
+    default: tuple[str, ...] = ()
+
+
+class Draft(Opened, frozen=True, kw_only=True):
+    action: Literal["try", "eval", "save"]
+    system: Annotated[str, Meta(max_length=MAX_PROMPT)]
+    model: Name | None = None
+    input: Annotated[tuple[str, ...], Meta(max_length=_MOST_INPUTS)] = ()
+    expected: tuple[str, ...] = ()
+    eval: Name | None = None  # with none, the inputs are the cases
+    name: str = ""  # of a new prompt
+    new_version: str = ""
+    reason: Reason = ""
+
+
+@dataclass(frozen=True)
+class Conversation:
+    messages: Sequence[Message]
+    variables: Mapping[str, str]
+    tools: Sequence[Message] = ()
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    question: str
+    answers: dict[str, Tried | str]  # by who gave it; a string says why there is none
+
+
+@pages.add("GET", "playground", needs="write_prompts")
+async def show_playground(catalog: Catalog, given: Opened) -> View:
+    return View("playground.html", _context(catalog, given))
+
+
+@pages.add("POST", "playground", needs="write_prompts")
+async def use_playground(
+    rollout: Rollout, database: Database, playground: Playground, runs: Runs, person: Person, given: Draft
+) -> View | Redirect:
+    catalog = rollout.catalog
+    context = _context(catalog, given)
+    if given.action == "save":
+        return await _save(rollout, person, given)
+    if not given.model:
+        raise FieldError({"model": "this is needed"})
+    with problems_at("model"):
+        model = plain_alias(catalog, given.model)
+    if given.action == "try":
+        conversations = await _conversations(database, given)
+        context["trials"] = await _try(playground, model, _prompts(catalog, given), conversations)
+    else:
+        person.require("run_evals")
+        run_id = await runs.start_once(_run_request(catalog, model, given), may_promote=False)
+        context["run"] = await read_run(database, run_id)
+    return View("playground.html", context)
+
+
+@pages.add("GET", "playground-run")
+async def show_progress(database: Database, given: OneRun) -> View:
+    return View("playground_run.html", {"run": await read_run(database, given.id)})
+
+
+def _context(catalog: Catalog, given: Opened) -> dict[str, object]:
+    prompt = find_prompt(catalog, given.prompt_name) if given.prompt_name else None
+    initial = _initial(catalog, given)
+    text = given.system or (initial.template if initial else "")
+    defaults = _defaults(catalog, given)
+    taken = prompt.versions if prompt else {}
+    return {
+        "prompt": prompt,
+        "version": given.version,
+        "initial": initial,
+        "current": catalog.prompts.resolve(prompt.name) if prompt else None,
+        "variables": {name: defaults.get(name, "") for name in template.placeholders(text)},
+        "request_id": given.request_id,
+        "most_inputs": _MOST_INPUTS,
+        "models": plain_aliases(catalog),
+        "model": next(iter(aliases_with(catalog, given.prompt_name)), ""),
+        "any_alias": catalog.config.has_foreign_aliases,
+        "evals": {"": "The messages above", **{name: name for name in catalog.evals}},
+        "next_version": next(name for n in count(len(taken) + 1) if (name := f"v{n}") not in taken),
+    }
+
+
+def _initial(catalog: Catalog, given: Opened) -> ResolvedPrompt | None:
+    reference = "/".join(filter(None, (given.prompt_name, given.version)))
+    return catalog.prompts.resolve(reference) if given.prompt_name else None
+
+
+def _defaults(catalog: Catalog, given: Opened) -> dict[str, str]:
+    """A field that is emptied takes its variable's default away."""
+    initial = _initial(catalog, given)
+    defaults = dict(initial.defaults) if initial else {}
+    for name, value in zip(given.variable, given.default, strict=False):
+        if value:
+            defaults[name] = value
+        elif defaults.get(name):
+            del defaults[name]
+    return defaults
+
+
+def _draft(catalog: Catalog, given: Draft) -> ResolvedPrompt:
+    defaults, used = _defaults(catalog, given), template.placeholders(given.system)
+    return ResolvedPrompt(_DRAFT, given.system, {name: defaults[name] for name in used if name in defaults})
+
+
+def _prompts(catalog: Catalog, given: Draft) -> dict[str, ResolvedPrompt]:
+    """The draft, and the version in effect, which borrows the values that it has no default for."""
+    draft = _draft(catalog, given)
+    if not given.prompt_name:
+        return {_DRAFT: draft}
+    current = catalog.prompts.resolve(given.prompt_name)
+    name = f"In effect: {catalog.prompts.effective(given.prompt_name)}"
+    return {_DRAFT: draft, name: replace(current, defaults={**draft.defaults, **current.defaults})}
+
+
+async def _conversations(database: Database, given: Draft) -> list[Conversation]:
+    typed = [Conversation([{"role": "user", "content": text}], {}) for text in given.input if text.strip()]
+    if request_id := given.request_id.strip():
+        captures = (await read_request(database, request_id)).captures
+        if not captures:
+            raise FieldError(
+                {"request_id": "no request with this id is captured, or its capture has expired"}
+            )
+        capture = captures[-1]
+        return [Conversation(capture.input, capture.variables, capture.tools), *typed]
+    if not typed:
+        raise FieldError({"input": "write a message to try it on"})
+    return typed
+
+
+async def _try(
+    playground: Playground, model: str, prompts: dict[str, ResolvedPrompt], conversations: list[Conversation]
+) -> list[SideBySide]:
+    with problems_at("default"):
+        questions = [
+            Question(model, each.messages, prompt=prompt.fill(each.variables), tools=each.tools)
+            for each in conversations
+            for prompt in prompts.values()
+        ]
+    answers = (
+        str(each) if isinstance(each, ModelError) else each for each in await playground.try_all(questions)
+    )
+    return [
+        SideBySide(_last_question(each), {name: next(answers) for name in prompts}) for each in conversations
+    ]
+
+
+def _last_question(conversation: Conversation) -> str:
+    asked = [message for message in conversation.messages if message.get("role") == "user"]
+    return text_of(asked[-1].get("content")) if asked else ""
+
+
+def _run_request(catalog: Catalog, model: str, given: Draft) -> RunRequest:
+    draft = _draft(catalog, given)
+    candidates = [Candidate("draft", model, system=draft.template, variables=dict(draft.defaults))]
+    if given.prompt_name:
+        reference = catalog.prompts.resolve(given.prompt_name).reference
+        candidates.insert(0, Candidate(reference, model, prompt=reference))
+    if given.eval:
+        return RunRequest(eval=given.eval, candidates=tuple(candidates))
+    if not (cases := tuple(_typed_cases(given))):
+        raise FieldError({"input": "write a message, and what a good answer to it contains"})
+    return RunRequest(eval="playground", cases=cases, candidates=tuple(candidates))
+
+
+def _typed_cases(given: Draft) -> Iterator[GoldenCase]:
+    for number, (text, expected) in enumerate(zip_longest(given.input, given.expected, fillvalue=""), 1):
+        if text.strip() and not expected.strip():
+            raise FieldError(
+                {"expected": f"for an eval, say what a good answer to message {number} contains"}
+            )
+        if text.strip():
+            yield GoldenCase(input=text, expected=expected.strip(), scorer="contains")
+
+
+async def _save(rollout: Rollout, person: Person, given: Draft) -> Redirect:
+    name, version = given.prompt_name or given.name.strip(), given.new_version.strip()
+    if not given.prompt_name and name in rollout.catalog.prompts.declared:
+        raise FieldError({"name": "there is a prompt of this name already"})
+    draft, intent = _draft(rollout.catalog, given), Intent(person.name, given.reason)
+    with problems_at("new_version", name="name", system="system", variables="default"):
+        await add_version(rollout, name, version, draft.template, draft.defaults, intent)
+    return Redirect("prompt", {"prompt_name": name, "saved": version})
