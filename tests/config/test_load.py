@@ -191,4 +191,4 @@ def test_rereading_names_everything_that_needs_a_restart(load):
 
 def test_a_mapping_whose_loader_guessed_a_type_is_refused_not_misread(problems):
     (problem,) = problems(yaml.safe_load(EXAMPLE))
-    assert str(problem).endswith("golden_set[1].expected: must be text; put it in quotes")
+    assert str(problem).endswith("golden_set[1].expected: must be text or a list; put it in quotes")

@@ -10,10 +10,16 @@ import yaml
 from abgate.catalog import resolved
 from abgate.config.problems import ConfigError
 from abgate.config.routing import build_access, keyless_providers
-from abgate.config.schema import config_schema, resolve
+from abgate.config.schema import config_schema
 from tests.config.example import SECRET, edited
 
 VALID = yaml.safe_load(edited("expected: no", "expected: 'no'"))
+VALID["ai"]["experiments"]["metrics"] = {"resolved": {}}
+VALID["ai"]["experiments"]["ab_tests"]["tone"] |= {
+    "goal": {"not_worse_by": "5%", "saves": "latency"},
+    "exposure": {"steps": [0.1, 1]},
+    "guardrails": {"max_cost_ratio": 2, "max_harm": {"resolved": "10%"}},
+}
 DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 REMOVED, RENAMED = object(), object()
 CYCLE = {}
@@ -45,7 +51,10 @@ MODES = [{}, {"embedded": True}, {"embedded": True, "host_calls_models": True}]
 
 def keys(node, schema, key=()):
     """Every key that the example gives, and every key that the schema allows beside them."""
-    schema = resolve(schema) if isinstance(schema, dict) else {}
+    schema = schema if isinstance(schema, dict) else {}
+    schema = next((each for each in schema.get("anyOf", ()) if "$ref" in each), schema)
+    if "$ref" in schema:
+        schema = config_schema()["$defs"][schema["$ref"].rpartition("/")[2]]
     known = schema.get("properties", {})
     if isinstance(node, list):
         children = [(index, item, schema.get("items")) for index, item in enumerate(node)]

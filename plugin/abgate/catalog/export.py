@@ -4,15 +4,12 @@ from collections.abc import Iterator
 from itertools import chain, count
 from typing import Any
 
-from msgspec import structs
-
 from abgate.catalog.resolved import Catalog
 from abgate.catalog.stored import StoredTest
-from abgate.config.settings import Alias, PromptVersion, Section
+from abgate.config.settings import Alias, PromptVersion
+from abgate.config.tree import to_tree
 
 Tree = dict[str, Any]
-
-_FREE_FORM = ("params", "options", "parameters")
 
 
 def effective_tree(catalog: Catalog, file: Tree) -> Tree:
@@ -22,10 +19,10 @@ def effective_tree(catalog: Catalog, file: Tree) -> Tree:
     for each in catalog.stored.versions:
         prompt = _section(tree, "ai", "experiments", "prompts", each.prompt_name)
         text = PromptVersion(system=each.system, variables=each.variables)
-        _section(prompt, "versions").setdefault(each.version, _as_written(text))
+        _section(prompt, "versions").setdefault(each.version, to_tree(text))
         prompt.setdefault("active", each.version)
     for test in tests:
-        _section(tree, "ai", "experiments", "ab_tests")[test.name] = _as_written(test.spec)
+        _section(tree, "ai", "experiments", "ab_tests")[test.name] = to_tree(test.spec)
     for test in tests:
         _give_alias_to_test(catalog, tree, test)
     return tree
@@ -84,21 +81,3 @@ def _copy(node: Any) -> Any:
     if isinstance(node, dict):
         return {key: _copy(value) for key, value in node.items()}
     return [_copy(item) for item in node] if isinstance(node, list) else node
-
-
-def _as_written(value: Any) -> Any:
-    """Settings as a person would write them, without the keys that have their default."""
-    if isinstance(value, Section):
-        default = type(value)()
-        written = {
-            name: _copy(field) if name in _FREE_FORM else _as_written(field)
-            for name, field in structs.asdict(value).items()
-            if name in value.required or field != getattr(default, name)
-        }
-        options = written.pop("options", {})
-        return written | options
-    if isinstance(value, dict):
-        return {name: _as_written(item) for name, item in value.items()}
-    if isinstance(value, tuple):
-        return [_as_written(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -12,7 +12,7 @@ from msgspec import structs
 from abgate.config.document import line_of, read_document
 from abgate.config.gateway_checks import GatewayChecks
 from abgate.config.host import HostsFile
-from abgate.config.outside import Outside
+from abgate.config.outside import ExternalValues
 from abgate.config.problems import ConfigError, Findings, Key, Problem
 from abgate.config.routing import build_routes
 from abgate.config.settings import EXPERIMENTS, Experiments, Settings, Variant
@@ -110,7 +110,7 @@ def load_config(
     folder = origin.parent if isinstance(origin, Path) else Path.cwd()
     tree, unread = (source, []) if isinstance(source, Mapping) else _read(Path(source))
     findings = Findings()
-    settings = Outside(folder, findings).bring_in(shape(tree, findings, embedded=embedded))
+    settings = ExternalValues(folder, findings).resolve(shape(tree, Settings, findings, embedded=embedded))
     config = Config(origin, folder, settings, embedded, host_calls_models, _alias_keys(settings, tree))
     names_own_address = (
         not embedded and "gateway" in _keys_given(tree) and "listen" in _keys_given(tree["gateway"])

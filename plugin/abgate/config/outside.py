@@ -18,20 +18,20 @@ _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _OTHER_NOTATION = re.compile(r"\$[A-Z_][A-Z0-9_]*|%[A-Z_][A-Z0-9_]*%|os\.environ/\w+")
 _CREDENTIALS = ("key", "api_key", "admin_token", "metrics_token", "token", "secret")
 _ADDRESSES = ("listen", "base_url", "store", "url")
-_CARRIED = ("golden_set", "input", "params", "options", "parameters")
+_FREE_FORM = ("golden_set", "input", "params", "options", "parameters")
 
 
 def is_postgres(store: str) -> bool:
     return store.startswith(("postgresql://", "postgres://"))
 
 
-class Outside:
+class ExternalValues:
     def __init__(self, folder: Path, findings: Findings) -> None:
         self._findings = findings
         self._folder = folder
 
-    def bring_in(self, value: T, key: Key = ()) -> T:
-        """`value` with variables expanded, prompt files read and paths made whole."""
+    def resolve(self, value: T, key: Key = ()) -> T:
+        """`value` with variables expanded, prompt files read and paths made absolute."""
         done: Any = value
         if isinstance(value, PromptVersion):
             done = self._prompt(value, key)
@@ -39,9 +39,9 @@ class Outside:
             names = value.__struct_fields__
             done = replace(value, **{name: self._field(getattr(value, name), (*key, name)) for name in names})
         elif isinstance(value, tuple):
-            done = tuple(self.bring_in(item, (*key, index)) for index, item in enumerate(value))
+            done = tuple(self.resolve(item, (*key, index)) for index, item in enumerate(value))
         elif isinstance(value, dict):
-            done = {name: self.bring_in(item, (*key, name)) for name, item in value.items()}
+            done = {name: self.resolve(item, (*key, name)) for name, item in value.items()}
         return done  # type: ignore[no-any-return]
 
     def _field(self, value: Any, key: Key) -> Any:
@@ -49,7 +49,7 @@ class Outside:
         if name == "headers":
             return {header: self._expand(text, (*key, header)) for header, text in value.items()}
         if not isinstance(value, str):
-            return value if name in _CARRIED else self.bring_in(value, key)
+            return value if name in _FREE_FORM else self.resolve(value, key)
         if name in _CREDENTIALS or name in _ADDRESSES:
             value = self._expand(value, key)
         if name == "dataset" or (name == "store" and "://" not in value):

@@ -18,10 +18,6 @@ def config_schema() -> Schema:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": sections}
 
 
-def resolve(schema: Schema) -> Schema:
-    return config_schema()["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
-
-
 def _section(name: str, generated: Schema) -> Schema:
     required = getattr(settings, name).required
     properties = generated["properties"]

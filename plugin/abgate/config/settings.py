@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 EXPERIMENTS = ("ai", "experiments")  # the key of the block that is abgate's alone, even in a host's file
 
-_ONE_LINE = r"^[^\x00-\x1f\x7f-\x9f]*$"
+_ONE_LINE = r"^[^\x00-\x1f\x7f-\x9f]*$(?!\n)"  # in Python, $ alone would let a last line break through
 
 Name = Annotated[str, Meta(min_length=1, max_length=200, pattern=_ONE_LINE)]
 Reference = Annotated[str, Meta(min_length=1, max_length=401, pattern=_ONE_LINE)]  # prompt, or prompt/version

@@ -11,8 +11,8 @@ from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.catalog.stored import Stored, StoredTest, StoredVersion
 from abgate.config import values
 from abgate.config.problems import ConfigError, Finding, Findings, Problem
-from abgate.config.settings import AbTest, PromptVersion
-from abgate.config.shape import shape_section
+from abgate.config.settings import AbTest, Name, PromptVersion
+from abgate.config.shape import shape
 from abgate.errors import ConflictError, InputError
 from abgate.rollout.change import Change
 from abgate.rollout.consequences import consequences
@@ -114,7 +114,7 @@ def with_test(
     _refuse_if_declared(catalog, name)
     stored = catalog.stored.without_test(stored_test(catalog, replaces).name) if replaces else catalog.stored
     findings = Findings()
-    spec = shape_section(keys, AbTest, findings)
+    spec = shape(keys, AbTest, findings)
     _refuse([*_name_findings(name=name, alias=alias), *findings])
     current = catalog.stored.tests.get(name)
     if current and (current.alias, current.spec) == (alias, spec) and replaces in (None, name):
@@ -172,7 +172,7 @@ def _refuse_if_taken(stored: Stored, name: str, alias: str) -> None:
 
 def _checked_version(name: str, version: str, system: str, variables: Mapping[str, str]) -> PromptVersion:
     findings = Findings()
-    text = shape_section({"system": system, "variables": variables}, PromptVersion, findings)
+    text = shape({"system": system, "variables": variables}, PromptVersion, findings)
     if "/" in name:
         findings.add(("name",), "a prompt's name cannot hold '/', which sets off its version")
     if not system.strip():
@@ -190,7 +190,7 @@ def _size(text: PromptVersion | StoredVersion) -> int:
 def _name_findings(**names: str) -> Iterable[Finding]:
     for field, name in names.items():
         try:
-            values.name(name)
+            values.scalar(name, Name)
         except values.UnusableError as error:
             yield (field,), str(error)
 

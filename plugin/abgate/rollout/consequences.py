@@ -15,6 +15,7 @@ def consequences(before: Snapshot, catalog: Catalog, *, rulings_stay: bool = Fal
 
     Promotions and pauses outlast an override, which is what `rulings_stay` is for.
     """
+    catalog = _without_released_tests(before.catalog, catalog)
     sentences = [
         f"The override of {name} ends, because there is no longer a version {version}."
         for name, version in before.catalog.prompts.overrides.items()
@@ -32,6 +33,14 @@ def consequences(before: Snapshot, catalog: Catalog, *, rulings_stay: bool = Fal
         for kind, ruling, why in ended
         if why
     ]
+
+
+def _without_released_tests(running: Catalog, catalog: Catalog) -> Catalog:
+    """The stored copy of a committed test does not come back when the config drops the test."""
+    stored, declared = catalog.stored, catalog.declared.experiments.ab_tests
+    for name in running.declared.experiments.ab_tests.keys() - declared.keys():
+        stored = stored.without_test(name)
+    return catalog.with_stored(stored)
 
 
 def _of_test(before: Snapshot, test: ResolvedTest, catalog: Catalog) -> Iterator[str]:

@@ -79,9 +79,10 @@ class Hooks:
         reference, variables = _take_prompt_fields(exchange, catalog)
         test, prompt = catalog.test_of.get(exchange.model), catalog.prompt_of.get(exchange.model)
         if reference is not None:
-            if test or prompt:
+            if prompt or (test and not test.stored):
                 raise InputError(f"{exchange.model!r} has a prompt or a test already; leave out 'prompt'")
-            prompt = catalog.prompts.resolve(reference)
+            # A caller who names a prompt got it before a stored test began on the alias, and still does.
+            test, prompt = None, catalog.prompts.resolve(reference)
         if test:
             return self._assign(exchange, test, variables)
         if prompt:
