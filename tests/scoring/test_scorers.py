@@ -140,3 +140,8 @@ async def test_silence_does_not_pass_for_what_it_leaves_out():
 
 async def test_text_that_was_cut_off_is_scored():
     assert (await score("exact_match", "yes", Output("yes", ending="length"))).passed
+
+
+async def test_a_long_run_of_combining_marks_is_normalized_in_short_pieces():
+    marks = "\u0301\u0316" * 300_000  # as one run, ordering these would take many minutes
+    assert (await score("contains", "café", f"a{marks} cafe\u0301")).passed

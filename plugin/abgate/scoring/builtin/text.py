@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from abgate.scoring.isolation import in_thread
 from abgate.scoring.protocol import Case, Score, ScoreError, scorer
@@ -16,6 +16,7 @@ _INLINE_SEARCH_TIMEOUT = 0.002
 
 # These scripts put no spaces between words, so pairs of neighbouring characters stand in for words.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_MANY_MARKS = r"[\p{M}\uff9e\uff9f]{30}"
 _WORDS = rf"(?V1)([{_UNSPACED}]+)|([\w--[{_UNSPACED}]]+)"
 
 
@@ -128,7 +129,8 @@ def _shown(expected: str | None) -> str:
 
 def _words(text: str) -> set[str]:
     words = set()
-    for unspaced, word in compiled(_WORDS).findall(unicodedata.normalize("NFKC", text).casefold()):
+    for found in compiled(_WORDS).finditer(_normalized("NFKC", text).casefold()):
+        unspaced, word = found.groups()
         if word:
             words.add(word)
         else:
@@ -138,4 +140,14 @@ def _words(text: str) -> set[str]:
 
 def _plain(text: str | None) -> str:
     """Without the differences that nobody can see: how an accent or a line break is encoded."""
-    return unicodedata.normalize("NFC", text or "").replace("\r\n", "\n")
+    return _normalized("NFC", text or "").replace("\r\n", "\n")
+
+
+def _normalized(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """Ordering a run of combining marks takes quadratic time and holds the GIL, so long runs are broken up.
+
+    This is the stream-safe format of Unicode's Annex 15.
+    """
+    if text.isascii():
+        return text
+    return unicodedata.normalize(form, compiled(_MANY_MARKS).sub("\\g<0>\u034f", text))
