@@ -6,14 +6,16 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from abgate.config.settings import OutcomeMetric
+from abgate.catalog.resolved import ResolvedTest, ResolvedVariant
+from abgate.config.settings import AbTest, OutcomeMetric, Variant
 from abgate.decide.arms import Arm, LiveGoal, LiveTest
 from abgate.decide.live import live_verdict
 from abgate.evidence.ledger import Ledger
 from abgate.evidence.metrics import COST_PER_UNIT, DAY, Metric
 from abgate.evidence.ratings import Rating
 from abgate.margin import Margin
-from abgate_hooks.split import Split, point
+from abgate.traffic.assignment import Assigner
+from abgate_hooks.split import Split
 from benchmarks.simulations.traffic import request
 
 NAMES = ("control", "treatment")
@@ -56,19 +58,17 @@ class Rollout:
 
     def winner(self, rng: np.random.Generator) -> str | None:
         """The first that is named."""
-        salt = str(rng.integers(1 << 60))
-        split = Split(salt, enumerate(self.weights))
+        test = self._test(name=str(rng.integers(1 << 60)))
         ledger, reports = Ledger(), []
         for start in range(0, self.units, LOOK):
             progress = start / self.units
             now, rows = progress * DAYS * DAY, []
             exposure = self.exposures[int(progress * len(self.exposures))]
+            assigner = Assigner(test, exposure=exposure, dropped=(), paused=(), promoted=None)
             for unit in map(str, range(start, start + LOOK)):
-                if point(f"{salt}/exposure", unit) >= exposure:
-                    rows.append(request(unit, NAMES[0], at=now, role="unexposed"))
-                    continue
-                variant = split.pick(unit)
-                rows.append(request(unit, NAMES[variant], at=now, cost=0.002 / (1 + variant)))
+                served, role, _ = assigner.assign(unit, is_keyed=True)
+                variant = NAMES.index(served.name)
+                rows.append(request(unit, served.name, at=now, role=role, cost=0.002 / (1 + variant)))
                 if rng.random() < self.reported[variant] * (1 + (self.drift - 1) * progress):
                     at = now + rng.exponential(self.delay_days) * DAY
                     heappush(reports, (at, unit, NAMES[variant], self.value(rng, variant)))
@@ -88,6 +88,15 @@ class Rollout:
 
     def names_the_treatment(self, rng: np.random.Generator) -> bool:
         return self.winner(rng) == NAMES[1]
+
+    def _test(self, name: str) -> ResolvedTest:
+        specs = [Variant(name=each, weight=weight) for each, weight in zip(NAMES, self.weights, strict=True)]
+        variants = tuple(
+            ResolvedVariant(spec.name, spec, prompt=None, sends="", parts={}, headers={}, tool_wording={})
+            for spec in specs
+        )
+        split = Split(name, zip(variants, self.weights, strict=True))
+        return ResolvedTest(name, AbTest(), variants, split, revision="", sends="", stored=None)
 
     def _report(self, ledger: Ledger, at: float, unit: str, variant: str, value: float) -> None:
         if self.metric.source == "outcome":

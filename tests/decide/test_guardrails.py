@@ -104,7 +104,7 @@ def test_a_paused_arm_is_not_compared(paused):
 
 def test_a_resumed_variant_is_judged_on_recent_units_alone():
     ledger = served([good("control"), failed("b")] * 300)
-    ledger.note_resume()
+    ledger.note_resume(0)
     assert check(ledger) and check(ledger, resumed=["b"]) == []
     served([good("control"), good("b")] * 300 + [good("control"), failed("b")] * 60, ledger)
     assert "its last 200 units" in check(ledger, resumed=["b"])[0].reason
@@ -112,7 +112,7 @@ def test_a_resumed_variant_is_judged_on_recent_units_alone():
 
 def test_a_variant_resumed_into_an_outage_is_not_compared_with_better_times():
     ledger = served([good("control")] * 200)
-    ledger.note_resume()
+    ledger.note_resume(0)
     assert check(served([failed("control"), failed("b")] * 60, ledger), resumed=["b"]) == []
 
 
@@ -161,7 +161,7 @@ def test_after_a_resume_only_new_harm_counts():
     ledger, harm = Ledger(), {THUMBS: Margin.parse(0.05)}
     for variant, ups in (("control", 160), ("b", 40)):
         rate(ledger, variant, ups, 200 - ups)
-    ledger.note_resume()
+    ledger.note_resume(0)
     assert check(ledger, max_harm=harm, resumed=["b"]) == []
     for variant, ups in (("control", 160), ("b", 40)):
         rate(ledger, variant, ups, 200 - ups)

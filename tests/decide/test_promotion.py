@@ -1,11 +1,15 @@
 import pytest
+from msgspec.structs import replace
 
 from abgate.config.settings import AutoPromotion
+from abgate.decide.arms import LiveTest
 from abgate.decide.case_counts import CaseCounts
 from abgate.decide.eval_promotion import deciding_run, promote_on_evals
-from abgate.decide.live import Arm, live_verdict
+from abgate.decide.live import live_verdict
 from abgate.decide.promotion import Decision, decide
+from abgate.evidence.metrics import DRAWN
 from abgate.evidence.moments import Moments
+from tests.decide.arms import arm
 
 T, F = True, False
 THRESHOLDS_ALONE = AutoPromotion(confidence=0)
@@ -16,9 +20,10 @@ def counts(patterns):
     return CaseCounts(("control", "b", "c")[:variants], patterns, (100, 90, 80)[:variants])
 
 
-def live(control, b, units=5000, drawn=5000):
-    tallies = [Moments(units, rate * units, rate * units) for rate in (control, b)]
-    return live_verdict([Arm("control", 1, 5000, tallies[0]), Arm("b", 1, drawn, tallies[1])])
+def live(control, b, drawn=2000):
+    return live_verdict(
+        LiveTest([arm("control", control, 5000), arm("b", b, 5000, more={DRAWN: Moments(drawn)})])
+    )
 
 
 B_PASSES = counts({(T, T): 30, (F, T): 10})
@@ -102,3 +107,10 @@ def test_nothing_is_promoted_on_a_broken_split_or_when_barred(evidence):
     assert broken.promote is barred.promote is None
     assert "do not match the weights" in broken.reason
     assert barred.reason.endswith("because it has weight 0.")
+
+
+@pytest.mark.parametrize("evidence", ["live", "both"])
+def test_a_live_winner_that_is_held_is_not_promoted(evidence):
+    held = replace(live(0.7, 0.8), hold="outcomes are still to come")
+    decision = decide(AutoPromotion(evidence=evidence), on_evals=B_WINS, live=held, barred={})
+    assert decision.promote is None and "outcomes are still to come" in decision.reason

@@ -39,8 +39,9 @@ class LiveGoal(NamedTuple):
 
 
 class LiveTest(Struct, frozen=True):
-    """The control is the first arm. `metric` decides, and `days_old` counts from the first request.
+    """The control is the first arm. `metric` decides.
 
+    `days_old` counts from the first request, or from the latest resume.
     `units_per_month` is a month of all the test's traffic, counted in units.
     """
 

@@ -19,7 +19,7 @@ def live_verdict(test: LiveTest) -> LiveVerdict:
     verdict = goal_verdict(test, test.goal) if test.goal else _best_variant(test)
     if verdict.winner and not test.outcomes_have_had_time:
         metric = test.metric
-        hold = f"{metric.name} may take {metric.window_days:g} days to arrive, and the test is not that old"
+        hold = f"{metric.name} may take {metric.window_days:g} days to arrive, and the split is younger"
         return replace(verdict, hold=hold)
     return verdict
 

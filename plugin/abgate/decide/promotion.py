@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from abgate.config.settings import AutoPromotion
-from abgate.decide.live import LiveVerdict
+from abgate.decide.findings import LiveVerdict
 
 
 class Decision(Struct, frozen=True):
@@ -28,17 +28,21 @@ def decide(
         return decision
     if live.winner != decision.promote:
         return Decision(None, f"{decision.promote} passes the evals, but must also win live. {live.reason}")
+    if live.hold:
+        return Decision(None, f"{decision.promote} passes the evals and wins live, but {live.hold}.")
     return Decision(decision.promote, f"{decision.reason} On live traffic, {live.reason}")
 
 
 def _promote_on_live(live: LiveVerdict, settings: AutoPromotion) -> Decision:
     if live.winner is None:
         return Decision(None, live.reason)
-    if live.fewest_units < settings.min_cases:
+    if live.hold:
+        shortfall = live.hold
+    elif live.fewest_units < settings.min_cases:
         shortfall = (
             f"a variant has {live.fewest_units:,} rated units, and min_cases is {settings.min_cases:,}"
         )
-    elif round(live.lead, 9) < settings.min_improvement:  # 0.85 - 0.8 meets 0.05
+    elif live.lead is not None and round(live.lead, 9) < settings.min_improvement:  # 0.85 - 0.8 meets 0.05
         shortfall = below_min_improvement(live.lead, "the runner-up", settings)
     else:
         return Decision(live.winner, live.reason)

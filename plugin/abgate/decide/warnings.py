@@ -9,7 +9,7 @@ MIN_CASES = 3  # of a fault, before it is mentioned
 FAILOVER_MATTERS = 0.05
 
 
-def traffic_warnings(tallies: Mapping[str, Tally], assign_by: str) -> Iterator[str]:
+def traffic_warnings(tallies: Mapping[str, Tally]) -> Iterator[str]:
     for name, tally in tallies.items():
         served = tally.served()
         if served.errors >= MIN_CASES and served.errors > served.judged / 2:
@@ -23,7 +23,7 @@ def traffic_warnings(tallies: Mapping[str, Tally], assign_by: str) -> Iterator[s
     if assigned >= MIN_REQUESTS and busiest > assigned / 2:
         yield (
             f"One unit holds {busiest / assigned:.0%} of the traffic, and counts once; "
-            f"check that callers do not share one {assign_by}."
+            "check that callers do not share the key that assign_by names."
         )
 
 

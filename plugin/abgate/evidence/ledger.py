@@ -22,7 +22,7 @@ from abgate.evidence.metrics import (
 )
 from abgate.evidence.moments import Moments
 from abgate.evidence.ratings import Rating, RatingKey, rating_total
-from abgate.evidence.recent import REQUEST_MEASURES, Reading, Recent, request_values
+from abgate.evidence.recent import REQUEST_MEASURES, Reading, Recent, RequestValues, request_values
 from abgate.evidence.records import Assignment, OnlineScore, grouped
 from abgate.evidence.tally import Counts, JudgeSpend, Tally
 from abgate.evidence.units import Unit
@@ -157,8 +157,9 @@ class Ledger:
                 self.checkpoints.append(Checkpoint(metric.measure, sums))
         return True
 
-    def note_resume(self) -> None:
+    def note_resume(self, now: float) -> None:
         """From now on, only what happens next can pause a resumed variant."""
+        self.recent.resumed_at = now
         for window in self.recent.windows.values():
             window.clear()
         self.recent.at_resume = {
@@ -211,9 +212,7 @@ class Ledger:
         unit.last_seen = max(row.created_at, unit.last_seen or 0)
         if row.role == "assigned":
             self._enrol(unit, row)
-            for measure, value in zip(REQUEST_MEASURES, request_values(row), strict=True):
-                if value is not None:
-                    self._add_reading(unit, variant, measure, value)
+            self._add_readings(unit, variant, request_values(row))
             requests = unit.readings[variant][UNANSWERED].n
             self._replace(
                 unit, variant, UNIT_REQUESTS, Moments.one(requests - 1 or None), Moments.one(requests)
@@ -227,17 +226,22 @@ class Ledger:
 
     def _enrol(self, unit: Unit, row: Assignment) -> None:
         if unit.first_seen is None:
-            unit.first_seen, unit.variant = row.created_at - row.latency_ms / 1000, row.variant
+            unit.first_seen, unit.variant = row.created_at, row.variant
             self._replace(unit, row.variant, UNITS, Moments(), Moments.one(1))
             self.enrolled.append(row.unit)
 
-    def _add_reading(self, unit: Unit, variant: str, measure: str, value: float) -> None:
-        own = unit.sums(variant, measure)
-        before = copy(own)
-        own.add(value)
-        self._replace(unit, variant, measure, before.as_mean(), own.as_mean())
-        if measure == COST:
-            self._replace(unit, variant, UNIT_COST, before.as_total(), own.as_total())
+    def _add_readings(self, unit: Unit, variant: str, values: RequestValues) -> None:
+        readings = unit.readings.setdefault(variant, {})
+        for measure, value in zip(REQUEST_MEASURES, values, strict=True):
+            if value is None:
+                continue
+            before = readings.get(measure) or Moments()
+            after = readings[measure] = before.plus(value)
+            if before.n and not after.squares:  # one more 0, as most errors are, changes no mean
+                continue
+            self._replace(unit, variant, measure, before.as_mean(), after.as_mean())
+            if measure == COST:
+                self._replace(unit, variant, UNIT_COST, before.as_total(), after.as_total())
 
     def _add_to_window(self, row: Assignment) -> None:
         """The window holds each unit's latest request, with what the unit has cost so far.
@@ -252,10 +256,8 @@ class Ledger:
         unit.last_seen = max(row.created_at, unit.last_seen or 0)
         if earlier := unit.latest:
             self.recent.window(earlier.role).remove(earlier)
-            if (earlier.role, earlier.variant) == (
-                row.role,
-                row.variant,
-            ) and earlier.block >= window.first_block:
+            goes_on = earlier.role == row.role and earlier.variant == row.variant
+            if goes_on and earlier.block >= window.first_block:
                 costs += earlier.costs
         cost = costs.total if row.role == "assigned" and costs.n else costs.mean
         values = (*values[:-1], cost)

@@ -12,7 +12,7 @@ from msgspec import Struct
 WITHIN_UNIT = 0.1
 
 
-class Moments(Struct, array_like=True):
+class Moments(Struct, array_like=True, gc=False):
     """The count, sum and sum of squares of one unit's readings, or of one value for each unit.
 
     `remainders` add up to what rounding left out of the two sums. Only `replace_exactly` keeps them.
@@ -54,6 +54,9 @@ class Moments(Struct, array_like=True):
     def scaled(self, factor: float) -> "Moments":
         """As if every value were multiplied by `factor`."""
         return Moments(self.n, self.total * factor, self.squares * factor * factor)
+
+    def plus(self, value: float) -> "Moments":
+        return Moments(self.n + 1, self.total + value, self.squares + value * value)
 
     def add(self, value: float) -> None:
         self.n += 1

@@ -26,7 +26,7 @@ def request_values(row: Assignment) -> RequestValues:
     return 1.0, 1.0, None, row.cost
 
 
-class Reading(Struct, frozen=True, array_like=True):
+class Reading(Struct, frozen=True, array_like=True, gc=False):
     """What a unit added to a block of the window for this role, and the costs of its requests so far."""
 
     role: str
@@ -124,7 +124,8 @@ class Recent(Struct, omit_defaults=True):
     last_at: float = 0.0
     periods: list[Period] = []
     windows: dict[str, Window] = {}  # by role, where the test has guardrails
-    at_resume: dict[str, dict[str, Moments]] = {}  # each variant's measures when one was last resumed
+    resumed_at: float | None = None  # when a variant was last resumed
+    at_resume: dict[str, dict[str, Moments]] = {}  # each variant's measures at that time
 
     def window(self, role: str) -> Window:
         if role not in self.windows:

@@ -13,7 +13,7 @@ from abgate.rollout.intent import Intent
 from abgate.rollout.revisions import define, describe_difference
 from abgate.store.database import Transaction
 from abgate.store.definitions import write_stored
-from abgate.store.ledger import forget_recent
+from abgate.store.ledger import changing
 from abgate.store.revisions import read_definition, write_definitions
 from abgate.store.state import Event, EventKind, RampProgress, Ruling, State
 from abgate.traffic.rulings import basis, rivals, why_pause_ends, why_promotion_ends
@@ -118,7 +118,8 @@ class Change:
         if pause := self.snapshot.pauses.get((experiment, test.variant(variant).name)):
             self.state.pauses.remove(pause)
             self.state.resumed.setdefault(test.revision, set()).add(variant)
-            await forget_recent(self.transaction, test.revision, variant)
+            async with changing(self.transaction, test.revision) as ledger:
+                ledger.note_resume(time())
             self._restart_step(test)
             self.record("resume", experiment=experiment, variant=variant)
 

@@ -82,14 +82,15 @@ class LiveEvidence:
             )
             for each in self.definition.variants
         ]
-        first_at = self.ledger.recent.first_at
+        # During a pause only the control gained young units, whose outcomes are still to come.
+        since = self.ledger.recent.resumed_at or self.ledger.recent.first_at
         return LiveTest(
             arms,
             metric=self.metric(self.definition.metric),
             goal=_live_goal(self.definition.goal) if self.definition.goal else None,
             confidence=confidence_of(self.config),
             min_improvement=(self.config.experiments.auto_promotion or AutoPromotion()).min_improvement,
-            days_old=0 if first_at is None else max(0, time() - first_at) / DAY,
+            days_old=0 if since is None else max(0, time() - since) / DAY,
             unit_name=_UNIT_NAMES.get(self.definition.assign_by, "unit"),
             units_per_month=self._units_per_month(arms),
         )

@@ -71,7 +71,8 @@ async def _decide(rollout: Rollout, snapshot: Snapshot, name: str) -> Decision:
     if _is_rolled_back(snapshot, test, by_eval, settings):
         return Decision(None, "This revision was rolled back, so it is not promoted automatically again.")
     barred = {each.name: "has weight 0" for each in test.variants if not each.spec.weight}
-    barred |= {variant: "is paused" for experiment, variant in snapshot.pauses if experiment == name}
+    barred |= dict.fromkeys(snapshot.paused(test), "is paused")
+    barred |= dict.fromkeys(snapshot.dropped(test), "was dropped")
     live = (await live_evidence(reader, snapshot, test)).verdict()
     on_evals = await rollout.offline.decision(reader, test, by_eval, settings)
     return decide(settings, on_evals=on_evals, live=live, barred=barred)

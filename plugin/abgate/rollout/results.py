@@ -188,7 +188,7 @@ def results_from(evidence: LiveEvidence, snapshot: Snapshot) -> LiveResults:
     }
     deciding = zip(definition.variants, metrics[definition.metric].variants, strict=True)
     variants = [_variant(evidence, variant, standing) for variant, standing in deciding]
-    warnings = list(traffic_warnings(evidence.ledger.tallies, evidence.test.unit_name))
+    warnings = list(traffic_warnings(evidence.ledger.tallies))
     control, *others = definition.variants
     twins = [each.name for each in others if each.weight and each.sends and each.sends == control.sends]
     warnings += [f"This is an A/A test: {twin} sends the same as {control.name}." for twin in twins]

@@ -132,11 +132,6 @@ def _count_one(
     return None
 
 
-async def forget_recent(transaction: Transaction, revision: str, variant: str) -> None:
-    async with changing(transaction, revision) as ledger:
-        ledger.note_resume()
-
-
 async def read_checkpoints(
     reader: Reader, revision: str, measure: str
 ) -> list[tuple[float, dict[str, Moments]]]:

@@ -28,6 +28,8 @@ async def migrate(transaction: Transaction) -> None:
            FROM ai_tallies t LEFT JOIN ai_revisions r ON r.revision = t.revision"""
     ):
         await _migrate_revision(transaction, revision, started_at)
+    # A generated id has a row only if it was rated. Outcomes must not count for the rated alone.
+    await transaction.execute("UPDATE ai_units SET first_seen = NULL WHERE variant IS NULL")
 
 
 async def _migrate_revision(transaction: Transaction, revision: str, started_at: float) -> None:
