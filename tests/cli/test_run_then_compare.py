@@ -13,7 +13,7 @@ from tests.harness import make_config, write_config
 CLOSENESS = """
 from abgate import Score, scorer
 
-@scorer()
+@scorer("closeness")
 def closeness(case, output):
     return Score(True, value=len(output) / 10)
 """

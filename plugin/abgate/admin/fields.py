@@ -1,6 +1,6 @@
 """From the text of an address or a form to the typed fields of a Struct."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -60,15 +60,22 @@ def parse_fields(texts: MultiMapping[str], kind: type[Struct]) -> dict[str, Any]
 
 
 def build(values: object, kind: type[Struct]) -> Struct:
-    """Raises InputError, which lists the valid names where one is unknown."""
-    known = fields_of(kind)
-    is_closed = kind.__struct_config__.forbid_unknown_fields
-    if is_closed and isinstance(values, dict) and (unknown := [name for name in values if name not in known]):
-        raise InputError(f"there is no field {unknown[0][:100]!r}; choose from {', '.join(known)}")
+    """Raises InputError."""
+    if isinstance(values, dict):
+        refuse_unknown(values, kind)
     try:
         return msgspec.convert(values, kind)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(str(error)) from None
+
+
+def refuse_unknown(names: Iterable[str], kind: type[Struct]) -> None:
+    """Where `kind` forbids unknown fields, raise an InputError that lists the valid ones."""
+    known = fields_of(kind)
+    if kind.__struct_config__.forbid_unknown_fields and (
+        unknown := [name for name in names if name not in known]
+    ):
+        raise InputError(f"there is no field {unknown[0][:100]!r}; choose from {', '.join(known)}")
 
 
 @cache

@@ -17,6 +17,7 @@ _COMMANDS = {
     "status": "show the live results of the A/B tests",
     "outcomes": "import outcomes, such as orders, from a file",
     "dataset": "turn captured requests into an eval's dataset",
+    "export": "write a test's requests or units to a file",
     "copy-store": "copy the store into PostgreSQL",
 }
 

@@ -5,9 +5,19 @@ Every cell that is read is text; a list or a mapping is its JSON.
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from abgate.datasets.cells import as_cell as as_cell
@@ -17,6 +27,7 @@ from abgate.datasets.sheets import WORKBOOKS, read_sheet, sheet_text
 from abgate.datasets.spool import Spool
 from abgate.errors import InputError
 from abgate.files import TextFile, write_atomically
+from abgate.pacing import off_loop
 from abgate_hooks import rawjson
 
 Record = Mapping[str, object]
@@ -92,6 +103,18 @@ def table_text(
         records = records if isinstance(records, Collection | Spool) else Spool(records)
         columns = list({name: None for record in records for name in record})
     return sheet_text(columns, ([as_cell(record.get(name)) for name in columns] for record in records))
+
+
+async def table_chunks(
+    file_name: str, batches: AsyncIterable[Sequence[Record]], columns: Sequence[str] = ()
+) -> AsyncIterator[str]:
+    """The same for rows that come from the store, in a format that can be added to. CSV needs `columns`."""
+    if Path(file_name).suffix.lower() == ".json":
+        raise InputError(f"{file_name}: name a .csv file, or a .jsonl file for one JSON object on each line")
+    header = list(table_text(file_name, [], columns))
+    yield "".join(header)
+    async for batch in batches:
+        yield await off_loop("".join, islice(table_text(file_name, batch, columns), len(header), None))
 
 
 def _json_text(records: Iterable[Record]) -> Iterator[str]:

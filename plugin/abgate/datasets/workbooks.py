@@ -1,6 +1,6 @@
 """The cells of a spreadsheet's own files, as the text that saving them as CSV would give."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, time
 from pathlib import Path
@@ -24,7 +24,7 @@ class Worksheet:
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not empty, with its number."""
-        rows = self._sheet.iter_rows(preserve_errors=True)
+        rows: Iterator[Sequence[object]] = self._sheet.iter_rows(preserve_errors=True)
         for number, values in enumerate(rows, 1):
             if "".join(cells := list(map(_text, values))).strip():
                 yield number, cells

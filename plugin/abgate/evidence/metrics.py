@@ -62,6 +62,17 @@ class Metric(Struct, frozen=True, kw_only=True):
             window_days=rule.window_days,
         )
 
+    @classmethod
+    def of_measure(cls, measure: str) -> "Metric | None":
+        """The rating or online score whose sums a measure holds, if it is one."""
+        match measure.split(":", 1):
+            case ["rating", label]:
+                return cls.rating(label)
+            case ["score", rest]:
+                revision, _, name = rest.partition(":")
+                return cls.score(name, revision)
+        return None
+
     @property
     def is_rate(self) -> bool:
         """Whether its values lie between 0 and 1."""

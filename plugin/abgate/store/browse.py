@@ -36,12 +36,14 @@ class RequestFilter(Paging, frozen=True, forbid_unknown_fields=True):
     text: Wanted | None = None
 
 
-async def browse(reader: Reader, wanted: RequestFilter) -> Page[ListedRequest]:
+async def browse(
+    reader: Reader, wanted: RequestFilter, *, captured_only: bool = False
+) -> Page[ListedRequest]:
     """A search that takes too long ends its page early, with a cursor from which it goes on."""
     deadline = monotonic() + SEARCH_SECONDS
     found: list[int] = []
     next_cursor = None
-    async for ids, searched_down_to in _matches(reader, wanted):
+    async for ids, searched_down_to in _matches(reader, wanted, captured_only):
         found += ids
         if len(found) > wanted.limit:
             del found[wanted.limit :]
@@ -53,12 +55,14 @@ async def browse(reader: Reader, wanted: RequestFilter) -> Page[ListedRequest]:
     return Page(await read_listed(reader, found), next_cursor)
 
 
-async def _matches(reader: Reader, wanted: RequestFilter) -> AsyncIterator[tuple[list[int], int]]:
+async def _matches(
+    reader: Reader, wanted: RequestFilter, captured_only: bool
+) -> AsyncIterator[tuple[list[int], int]]:
     """The ids that match, a few blocks at a time, each time with the lowest id that has been looked at."""
     before = wanted.cursor or 2**62
-    index_terms = _terms(wanted)
+    index_terms = _terms(wanted, captured_only)
     while blocks := await blocks_with(reader, index_terms, below=-(-before // BLOCK), limit=_BLOCKS_AT_ONCE):
-        ids = await _matches_in(reader, wanted, blocks, before)
+        ids = await _matches_in(reader, wanted, blocks, before, captured_only)
         if wanted.text:
             for start in range(0, len(ids), _CAPTURES_AT_ONCE):
                 part = ids[start : start + _CAPTURES_AT_ONCE]
@@ -68,7 +72,7 @@ async def _matches(reader: Reader, wanted: RequestFilter) -> AsyncIterator[tuple
         yield ids, before
 
 
-def _terms(wanted: RequestFilter) -> list[str]:
+def _terms(wanted: RequestFilter, captured_only: bool) -> list[str]:
     found = [
         *terms(label=wanted.label),
         *score_terms(wanted.score, wanted.passed)[:1],
@@ -76,12 +80,14 @@ def _terms(wanted: RequestFilter) -> list[str]:
         *terms(segment=wanted.segment, revision=wanted.revision),
         *terms(variant=wanted.variant, experiment=wanted.experiment),
     ]
-    if wanted.text:
+    if wanted.text or captured_only:
         found.insert(0, CAPTURED)
     return found or [EVERY]
 
 
-async def _matches_in(reader: Reader, wanted: RequestFilter, blocks: list[int], before: int) -> list[int]:
+async def _matches_in(
+    reader: Reader, wanted: RequestFilter, blocks: list[int], before: int, captured_only: bool
+) -> list[int]:
     values: list[object] = []
 
     def mark(value: object) -> str:
@@ -97,6 +103,8 @@ async def _matches_in(reader: Reader, wanted: RequestFilter, blocks: list[int], 
             conditions.append(f"{column} = {mark(value)}")
     if wanted.variant is None:  # a shadow is shown beside its control
         conditions.append("role <> 'shadow'")
+    if captured_only:
+        conditions.append(_has("ai_captures", "request_id = a.request_id"))
     if wanted.outcome in ENDINGS:
         conditions.append(f"outcome = {mark(wanted.outcome)}")
     elif wanted.outcome:

@@ -78,6 +78,7 @@ class Ticket:
             same_as_control=int(self.same_as_control),
             failure=exchange.failure,
             response_id=exchange.answer.id,
+            unit_id=self._unit_id(exchange) if self.test.spec.keep_unit_ids else None,
         )
 
     def shadow_row(
@@ -100,6 +101,12 @@ class Ticket:
             failure=None if reply else f"The shadow call failed{f' with {status}' if status else ''}.",
             response_id=None,
         )
+
+    def _unit_id(self, exchange: Exchange) -> str | None:
+        """A conversation's key is the user's own text, and a request's id does not stand for a user."""
+        if self.keyed_by in ("request_id", "generated_id"):
+            return exchange.request_id if self.test.spec.assign_by == "request_id" else None
+        return None if self.keyed_by == "conversation" else storable(str(exchange.key)[:1024])
 
 
 def _differs_only_in_request_fields(variant: ResolvedVariant, control: ResolvedVariant) -> bool:

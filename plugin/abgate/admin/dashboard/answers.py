@@ -23,3 +23,4 @@ class Redirect:
 class Download:
     file_name: str
     text: AsyncIterator[str]
+    content_type: str = "text/csv"

@@ -59,7 +59,7 @@ class Renderer:
             return self.redirect(answer)
         if isinstance(answer, Download):
             saved_as = {"Content-Disposition": f'attachment; filename="{answer.file_name}"'}
-            return await self._stream(request, answer.text, "text/csv", saved_as)
+            return await self._stream(request, answer.text, answer.content_type, saved_as)
         if answer.is_long:
             return await self._stream(request, _in_batches(self._pieces(answer, visit)), "text/html", {})
         return self.page(answer, visit)

@@ -11,12 +11,22 @@ from msgspec import Struct
 from multidict import MultiDict, MultiMapping
 
 from abgate.admin.auth import Tokens, matches
-from abgate.admin.dashboard import ab_tests, changes, ending, evals, playground, prompts, records, starting
+from abgate.admin.dashboard import (
+    ab_tests,
+    changes,
+    ending,
+    evals,
+    playground,
+    prompts,
+    records,
+    requests,
+    starting,
+)
 from abgate.admin.dashboard.answers import Redirect, View
 from abgate.admin.dashboard.rendering import Renderer
 from abgate.admin.dashboard.session import COOKIE, LIFETIME, Session, new_cookie, read_cookie
 from abgate.admin.dashboard.visit import Form, Visit
-from abgate.admin.fields import FieldError, build, fields_of, is_list, parse_fields
+from abgate.admin.fields import FieldError, build, fields_of, is_list, parse_fields, refuse_unknown
 from abgate.admin.operation import Operation, status_of
 from abgate.errors import ForbiddenError, InputError, NotFoundError, StoreError
 from abgate.rollout.runtime import Runtime
@@ -34,6 +44,7 @@ _MODULES = (
     prompts,
     evals,
     records,
+    requests,
 )
 # Names travel in the query, never in the path, where a browser would rewrite a name such as "..".
 PAGES = [page for module in _MODULES for page in module.pages.all]
@@ -100,6 +111,8 @@ class Site:
 
     async def _show(self, page: Operation, request: web.Request) -> web.StreamResponse:
         visit = request[_VISIT]
+        if page.takes:
+            refuse_unknown(request[_FIELDS], page.takes)
         return await self._renderer.respond(request, await self._call(page, visit, request[_FIELDS]), visit)
 
     async def _submit(self, page: Operation, request: web.Request) -> web.StreamResponse:

@@ -118,3 +118,7 @@ ALTER TABLE ai_eval_results ADD COLUMN cut_off TEXT;  -- why the answer did not 
 ALTER TABLE ai_eval_results ADD COLUMN judge_calls INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE ai_eval_results ADD COLUMN judge_cost DOUBLE PRECISION;
 ALTER TABLE ai_eval_runs ADD COLUMN is_trial INTEGER NOT NULL DEFAULT 0;  -- no promotion rests on it
+
+-- The application's own id of the unit, where the test has `keep_unit_ids`.
+ALTER TABLE ai_experiment_assignments ADD COLUMN unit_id TEXT;
+CREATE INDEX ai_assignments_with_unit_id ON ai_experiment_assignments (unit) WHERE unit_id IS NOT NULL;

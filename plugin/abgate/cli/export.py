@@ -1,0 +1,96 @@
+"""`abgate export`."""
+
+import argparse
+import asyncio
+import json
+import sys
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from abgate.catalog.resolved import Catalog
+from abgate.cli import DONE, add_config_option, add_json_option
+from abgate.datasets.rows import table_chunks
+from abgate.errors import InputError, NotFoundError, suggest
+from abgate.evidence.metrics import THUMBS, Metric, outcome_metrics
+from abgate.files import refuse_overwriting, write_atomically
+from abgate.reports.export import Export, Row, metric_columns
+from abgate.reports.numbers import count
+from abgate.rollout.load import load_for_reading
+from abgate.rollout.runtime import Runtime
+from abgate.store.database import Reader
+from abgate.store.export import Selection, stored_revisions
+from abgate.store.ledger import read_ledgers
+from abgate.traffic.outcome_reports import read_time
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_option(parser)
+    add_json_option(parser)
+    parser.add_argument("--experiment", metavar="TEST", required=True, help="the test to export")
+    parser.add_argument("--output", metavar="FILE", type=Path, required=True, help="a .csv or .jsonl file")
+    parser.add_argument("--units", action="store_true", help="a row for each unit, instead of each request")
+    parser.add_argument(
+        "--since", metavar="TIME", help="only from this ISO date or time on, by default in UTC"
+    )
+    parser.add_argument("--revision", help="only this revision of the test (default: all)")
+
+
+def run(args: argparse.Namespace) -> int:
+    catalog = load_for_reading(args.config)
+    refuse_overwriting([args.output], [args.config, catalog.config.experiments.store])
+    rows = asyncio.run(_export(catalog, args))
+    if args.json:
+        print(json.dumps({"output": str(args.output), "rows": rows}))
+    else:
+        print(f"Wrote {count(rows, 'unit' if args.units else 'request')} to {args.output}.", file=sys.stderr)
+    return DONE
+
+
+async def _export(catalog: Catalog, args: argparse.Namespace) -> int:
+    written = 0
+
+    async def counted(batches: AsyncIterator[list[Row]]) -> AsyncIterator[list[Row]]:
+        nonlocal written
+        async for batch in batches:
+            written += len(batch)
+            yield batch
+
+    async with Runtime(catalog, creates_store=False) as runtime:
+        export = await _plan(runtime.database, runtime.catalog, args)
+        batches = counted(export.unit_rows() if args.units else export.request_rows())
+        with write_atomically(args.output) as file:
+            async for text in table_chunks(args.output.name, batches, export.columns(units=args.units)):
+                file.write(text)
+    return written
+
+
+async def _plan(reader: Reader, catalog: Catalog, args: argparse.Namespace) -> Export:
+    since = read_time(args.since)[0] if args.since else 0
+    name, test = args.experiment, catalog.tests.get(args.experiment)
+    revisions = await stored_revisions(reader, name)
+    if not (test or revisions):
+        raise NotFoundError(f"there is no test {name!r}; {suggest(name, catalog.tests)}")
+    if args.revision:
+        chosen = [revision for revision in revisions if revision.startswith(args.revision)]
+        if len(chosen) != 1:
+            raise InputError(f"{name} has no revision {args.revision!r}; {suggest(args.revision, revisions)}")
+        revisions = chosen
+    if len(revisions) > 1:
+        current = f"; the current one is {test.revision}" if test else ""
+        print(
+            f"Note: the rows are of {len(revisions)} revisions, each with its own results{current}.",
+            file=sys.stderr,
+        )
+    ledgers = await read_ledgers(reader, revisions)
+    measures = {
+        name for each in ledgers.values() for tally in each.tallies.values() for name in tally.measures
+    }
+    scores = catalog.online_scores.get(name, {})
+    declared = [Metric.rating(THUMBS), *outcome_metrics(catalog.metrics).values()]
+    declared += [Metric.score(score_name, score.revision) for score_name, score in scores.items()]
+    return Export(
+        reader,
+        Selection(name, revisions, since),
+        metrics=metric_columns(declared, measures),
+        segments=list(test.spec.segments) if test else [],
+    )

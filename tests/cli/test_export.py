@@ -1,0 +1,123 @@
+import asyncio
+import csv
+import json
+import random
+from collections import defaultdict
+from statistics import fmean
+
+import pytest
+
+from abgate.cli import main
+from tests.harness import make_config
+
+
+@pytest.fixture
+def export(tmp_path):
+    async def export(*flags, name="out.jsonl", status=0):
+        command = ["export", "-c", str(tmp_path / "abgate.yaml"), "--experiment", "tone", *flags]
+        assert await asyncio.to_thread(main, [*command, "--output", str(tmp_path / name)]) == status
+        if status:
+            return None
+        with (tmp_path / name).open(newline="", encoding="utf-8") as file:
+            return list(csv.DictReader(file) if name.endswith(".csv") else map(json.loads, file))
+
+    return export
+
+
+def means(rows, column):
+    """As a notebook would: the mean over units of each unit's mean."""
+    by_unit = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        if row[column] not in (None, ""):
+            by_unit[row["variant"]][row["unit"]].append(float(row[column]))
+    return {variant: fmean(map(fmean, units.values())) for variant, units in by_unit.items()}
+
+
+async def results(gateway, field):
+    found = await gateway.admin("GET", "/ab-tests/tone")
+    return pytest.approx({variant["name"]: variant[field] for variant in found["variants"]})
+
+
+async def traffic(gateway, *, own_ids=True):
+    """Users who come back, rate some answers, change their minds, and reuse a request's id."""
+    chance = random.Random(1)
+    for number in range(70):
+        request_id = f"r{number % 60}" if own_ids else None
+        answer = await gateway.chat(user=f"user-{number % 20}", request_id=request_id)
+        for _ in range(chance.choice([0, 1, 1, 2])):
+            label = chance.choice(["thumbs_up", "thumbs_down"])
+            feedback = {"request_id": answer.headers["x-request-id"], "label": label}
+            await gateway.admin("POST", "/feedback", feedback)
+
+
+@pytest.mark.parametrize("assign_by", ["user", "request_id"])
+async def test_the_rows_give_the_tests_own_means(serve, provider, export, assign_by, store):
+    gateway = await serve(test={"assign_by": assign_by}, store=str(store))
+    await traffic(gateway, own_ids=assign_by == "user")
+    expected = await results(gateway, "mean")
+    requests, units = await export(name="out.csv"), await export("--units")
+    assert (len(requests), len(units)) == (70, 20 if assign_by == "user" else 70)
+    assert means(requests, "thumbs") == expected and means(units, "thumbs") == expected
+    assert means(units, "cost") == await results(gateway, "cost_per_unit")
+
+
+async def test_a_unit_without_an_outcome_has_a_zero(serve, export):
+    metrics = {"cost": {"per_unit": "sum", "cap": 50}}
+    gateway = await serve(
+        test={"assign_by": "user", "metric": "cost", "keep_unit_ids": True}, metrics=metrics
+    )
+    await traffic(gateway)
+    outcomes = [{"unit": f"user-{number}", "metric": "cost", "value": 10 * number} for number in range(1, 9)]
+    await gateway.admin("POST", "/outcomes", {"outcomes": outcomes})
+    expected = await results(gateway, "mean")
+    units = await export("--units")
+    values = {row["unit_id"]: row["outcome_cost"] for row in units}
+    assert [values[f"user-{number}"] for number in (0, 2, 8)] == [0, 20, 50]
+    assert means(units, "outcome_cost") == expected and means(await export(), "outcome_cost") == expected
+
+
+@pytest.mark.parametrize(
+    ("test", "kept"),
+    [
+        ({"assign_by": "user", "keep_unit_ids": True}, "private"),
+        ({"assign_by": "user"}, None),
+        ({"assign_by": "conversation", "keep_unit_ids": True}, None),
+    ],
+)
+async def test_the_applications_id_is_stored_only_when_asked_for(serve, export, tmp_path, test, kept):
+    gateway = await serve(test=test)
+    await gateway.assignments(await gateway.chat("private", user="private"))
+    assert [row["unit_id"] for row in (*await export(), *await export("--units"))] == [kept] * 2
+    assert any(b"private" in path.read_bytes() for path in tmp_path.glob("*.db*")) == bool(kept)
+
+
+async def test_rows_can_be_limited_to_a_time_or_a_revision(serve, provider, export, capsys):
+    gateway = await serve()
+    await gateway.chat()
+    await gateway.reload(make_config(provider.url, test={"assign_by": "user"}))
+    (later,) = await gateway.assignments(await gateway.chat(user="ann"))
+    assert len(await export("--since", "2020-01-01")) == 2
+    assert (
+        f"2 revisions, each with its own results; the current one is {later['revision']}"
+        in capsys.readouterr().err
+    )
+    for flags in (["--since", str(later["created_at"])], ["--revision", later["revision"][:8]]):
+        assert [len(await export(*flags, *units)) for units in ([], ["--units"])] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "name", "message"),
+    [
+        (["--experiment", "toen"], "out.csv", "did you mean 'tone'"),
+        (["--since", "01/02/2026"], "out.csv", "could be read two ways"),
+        (["--revision", "zz"], "out.csv", "has no revision"),
+        ([], "out.json", "name a .csv file"),
+        ([], "abgate.yaml", "is one of the inputs"),
+        ([], "abgate.db", "is one of the inputs"),
+    ],
+)
+async def test_bad_input_is_explained_and_writes_nothing(
+    gateway, export, tmp_path, capsys, flags, name, message
+):
+    await export(*flags, name=name, status=2)
+    assert message in capsys.readouterr().err and not list(tmp_path.glob("out*"))
