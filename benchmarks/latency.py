@@ -31,6 +31,7 @@ from benchmarks.rig.workloads import SMALL, Caller, Workload
 EVAL_DELAY = 0.05  # seconds that the eval's provider takes
 EVAL_CASES_A_SECOND = 200  # more than the default concurrency gets through
 DIRECT = "no gateway"
+BUSY_LIMIT = 1.2
 
 
 class Scene(NamedTuple):
@@ -113,7 +114,14 @@ def report(rate: int, results: dict[str, list[tuple[float, float]]]) -> None:
         statistics.median(added["tensorzero"]),
         [name for name in added if name.startswith("abgate")],
     )
-    judge([Target(f"Added p99, {name}, against tensorzero's", added[name], limit, "ms") for name in ours])
+    targets = [Target(f"Added p99, {name}, against tensorzero's", added[name], limit, "ms") for name in ours]
+    idle = statistics.median(
+        added["abgate"]
+    )  # one round's may be near 0, and so no measure for its neighbour
+    for name in ours[1:]:
+        over_idle = [busy / idle for busy in added[name]]
+        targets.append(Target(f"Added p99, {name}, over abgate's alone", over_idle, BUSY_LIMIT))
+    judge(targets)
 
 
 if __name__ == "__main__":

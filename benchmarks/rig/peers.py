@@ -84,6 +84,8 @@ def litellm(provider_url: str) -> Iterator[Gateway]:
 
 
 @contextmanager
-def bare_proxy(provider_url: str) -> Iterator[Gateway]:
-    with serving([sys.executable, HOSTS / "bare_proxy.py", provider_url], GATEWAY_CORE) as server:
+def bare_proxy(provider_url: str, *, uvloop: bool = False) -> Iterator[Gateway]:
+    """With `uvloop`, it has the event loop that abgate has."""
+    command = [sys.executable, HOSTS / "bare_proxy.py", provider_url, "uvloop" if uvloop else "asyncio"]
+    with serving(command, GATEWAY_CORE) as server:
         yield Gateway(server, Caller(brings_prompt=True))

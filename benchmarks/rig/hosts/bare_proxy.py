@@ -4,6 +4,7 @@ import socket
 import sys
 from collections.abc import AsyncIterator
 
+import uvloop
 from aiohttp import ClientSession, web
 
 SESSION = web.AppKey("session", ClientSession)
@@ -14,9 +15,15 @@ async def connections(app: web.Application) -> AsyncIterator[None]:
         yield
 
 
-async def forward(request: web.Request) -> web.Response:
+async def forward(request: web.Request) -> web.StreamResponse:
     body, headers = await request.read(), {"Content-Type": "application/json"}
     async with request.app[SESSION].post(request.path, data=body, headers=headers) as upstream:
+        if upstream.content_type == "text/event-stream":
+            response = web.StreamResponse(headers={"Content-Type": upstream.content_type})
+            await response.prepare(request)
+            while chunk := await upstream.content.readany():
+                await response.write(chunk)
+            return response
         answer = await upstream.read()
         return web.Response(status=upstream.status, body=answer, content_type=upstream.content_type)
 
@@ -28,5 +35,6 @@ web.run_app(
     app,
     sock=(listener := socket.create_server(("127.0.0.1", 0))),
     access_log=None,
+    loop=uvloop.new_event_loop() if sys.argv[2] == "uvloop" else None,
     print=lambda _: print(f"serving on http://127.0.0.1:{listener.getsockname()[1]}"),
 )

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from abgate.catalog.export import effective_tree
+from abgate.catalog.lost_params import lost_params
 from abgate.catalog.notes import notes_on
 from abgate.catalog.resolved import Catalog
 from abgate.cli import BAD_INPUT, DONE, add_config_option, add_json_option
@@ -61,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         counts = ", ".join(f"{kind}: {len(names)}" for kind, names in found.items())
         print(f"{args.config} is valid. {counts.capitalize()}.")
-    for note in (*keyless_providers(ai), *notes_on(catalog)):
+    for note in (*keyless_providers(ai), *lost_params(catalog.declared), *notes_on(catalog)):
         print(note, file=sys.stderr)
     return DONE
 

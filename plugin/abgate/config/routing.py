@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 
+from msgspec import structs
 from yarl import URL
 
 from abgate.config import settings
@@ -13,6 +14,7 @@ from abgate_hooks.proxy.routes import KINDS, Chain, Provider, Route, Routes, Tar
 
 # These providers exist undeclared, and read the variables that their SDKs read.
 UNDECLARED: Mapping[settings.Kind, str] = {"openai": "OPENAI", "anthropic": "ANTHROPIC"}
+_OPENAI_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 
 _LISTEN = re.compile(r"(?:\[?([\w.:%-]*)\]?:)?([0-9]{1,5})")
 
@@ -23,7 +25,14 @@ def build_routes(ai: Ai, judges: Mapping[str, Collection[str]] | None = None) ->
     `judges` are the aliases that each test's online scores call.
     """
     providers = {
-        declared.name: Provider(declared.name, KINDS[declared.kind], url, declared.api_key, declared.timeout)
+        declared.name: Provider(
+            declared.name,
+            KINDS[declared.kind],
+            url,
+            declared.api_key,
+            timeout=declared.timeout,
+            headers=_headers(declared),
+        )
         for declared in all_providers(ai).values()
         if (url := address(declared))
     }
@@ -79,9 +88,15 @@ def _with_environment(provider: settings.Provider) -> settings.Provider:
     if not prefix or provider.base_url or provider.api_key is not None:
         return provider
     base_url, api_key = (os.environ.get(f"{prefix}_{part}", "").strip() for part in ("BASE_URL", "API_KEY"))
-    return settings.Provider(
-        name=provider.name, kind=provider.kind, base_url=base_url, api_key=api_key, timeout=provider.timeout
-    )
+    return structs.replace(provider, base_url=base_url, api_key=api_key)
+
+
+def _headers(provider: settings.Provider) -> dict[str, str]:
+    """By lower-case name. One that the file leaves empty is not sent."""
+    variables = _OPENAI_HEADERS if provider.kind == "openai" else {}
+    headers = {name: os.environ.get(variable, "").strip() for name, variable in variables.items()}
+    headers |= {name.lower(): value for name, value in provider.headers.items()}
+    return {name: value for name, value in headers.items() if value}
 
 
 def _chains(alias: settings.Alias, providers: Mapping[str, Provider]) -> Iterator[tuple[Chain, float]]:
