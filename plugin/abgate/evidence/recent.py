@@ -1,12 +1,11 @@
 """What happened lately in a test: the guardrails' window, and the amount of traffic."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
 from abgate.evidence.metrics import COST, DAY, ERRORS, LATENCY, UNANSWERED
 from abgate.evidence.moments import Moments
-from abgate.evidence.records import Assignment
 
 BLOCK_UNITS = 20  # of each variant, after which a block is closed
 MOST_BLOCK_UNITS = 400  # of all variants, so that a rare one does not keep it open
@@ -17,7 +16,16 @@ REQUEST_MEASURES = (ERRORS, UNANSWERED, LATENCY, COST)
 RequestValues = tuple[float | None, float | None, float | None, float | None]
 
 
-def request_values(row: Assignment) -> RequestValues:
+class EndedRequest(Protocol):
+    @property
+    def outcome(self) -> str: ...
+    @property
+    def latency_ms(self) -> float: ...
+    @property
+    def cost(self) -> float | None: ...
+
+
+def request_values(row: EndedRequest) -> RequestValues:
     """A request's value in each of REQUEST_MEASURES, or None where it has none."""
     if row.outcome == "ok":
         return 0.0, 0.0, row.latency_ms, row.cost

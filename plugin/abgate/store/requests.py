@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from time import time
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -28,7 +28,7 @@ class StoredAssignment(Struct, frozen=True):
     prompt_version: str | None
     revision: str
     role: Role
-    outcome: Outcome
+    outcome: Outcome | Literal["rejected"]
     status: int | None
     latency_ms: float
     first_token_ms: float | None
