@@ -57,6 +57,7 @@ async def test_a_schema_that_could_judge_no_answer_is_refused_before_any(schema,
         {"$id": "urn:a", "$defs": {"n": {"$id": "urn:n", "type": "integer"}}, "items": {"$ref": "urn:n"}},
         {"$schema": "http://json-schema.org/draft-04/schema#", "items": [{"type": "integer"}]},
         {"items": {"$ref": "http://json-schema.org/draft-07/schema#/definitions/nonNegativeInteger"}},
+        {"patternProperties": {"a": {"type": "integer"}}, "items": {"$ref": "#/patternProperties/a"}},
         {"items": {"type": "integer"}, "default": {"$ref": "no reference"}},
     ],
 )

@@ -23,6 +23,20 @@ Keyword = Callable[[Any, Any, Any, Any], Any]  # jsonschema's: validator, value,
 _deadline: ContextVar[float] = ContextVar("deadline")
 
 
+class _MatchedPatterns(dict[str, Any]):
+    """Takes the place of `patternProperties`. jsonschema finds it empty, but a `$ref` can lead through it."""
+
+    def __init__(self, by_pattern: dict[str, Any], matched: Collection[tuple[str, str]]) -> None:
+        self._by_pattern = by_pattern
+        self.by_name: dict[str, list[Any]] = {}
+        for pattern, name in matched:
+            if pattern in by_pattern:
+                self.by_name.setdefault(name, []).append(by_pattern[pattern])
+
+    def __missing__(self, pattern: str) -> Any:
+        return self._by_pattern[pattern]
+
+
 def _check_schema(expected: str | None, schema: Any = None) -> None:
     if schema is None and not expected:
         raise ValueError("give a JSON Schema as `schema`")
@@ -68,7 +82,7 @@ def _checked_patterns(text: str) -> Collection[str]:
 def _validator(text: str, matched: frozenset[tuple[str, str]]) -> Any:
     """`matched` pairs each pattern with the answer's property names that it matches.
 
-    Those names become `properties`, which means the same to `additionalProperties` and
+    Those names are declared in `properties`, which means the same to `additionalProperties` and
     `unevaluatedProperties` and leaves them nothing to search for.
     """
     from referencing import Registry
@@ -77,11 +91,9 @@ def _validator(text: str, matched: frozenset[tuple[str, str]]) -> Any:
     draft = _draft(schema)
     for part in _subschemas(schema, draft):
         part.pop("$schema", None)  # or jsonschema would go back to its own keywords there
-        by_pattern = part.pop("patternProperties", {})
-        for pattern, name in matched:
-            if pattern in by_pattern:
-                properties = part.setdefault("properties", {})
-                properties[name] = {"allOf": [properties.get(name, {}), by_pattern[pattern]]}
+        if "patternProperties" in part:
+            part["patternProperties"] = patterns = _MatchedPatterns(part["patternProperties"], matched)
+            part["properties"] = {name: {} for name in patterns.by_name} | part.get("properties", {})
     return _guarded(draft)(schema, registry=Registry())  # an empty registry fetches nothing
 
 
@@ -131,6 +143,11 @@ def _guarded(draft: Any) -> Any:
         if isinstance(instance, str) and not search(wanted, instance):
             yield ValidationError(f"{instance!r} does not match {wanted!r}")
 
+    def by_name(validator: Any, patterns: _MatchedPatterns, instance: Any, schema: Any) -> Iterator[Any]:
+        for name in instance if isinstance(instance, dict) else ():
+            for subschema in patterns.by_name.get(name, ()):
+                yield from validator.descend(instance[name], subschema, path=name)
+
     def unique(validator: Any, wanted: bool, instance: Any, schema: Any) -> Iterator[ValidationError]:
         # jsonschema compares every pair of objects.
         if wanted and isinstance(instance, list) and len(set(map(comparable, instance))) < len(instance):
@@ -143,7 +160,7 @@ def _guarded(draft: Any) -> Any:
 
         return check
 
-    keywords = {**draft.VALIDATORS, "pattern": pattern, "uniqueItems": unique}
+    keywords = {**draft.VALIDATORS, "pattern": pattern, "patternProperties": by_name, "uniqueItems": unique}
     timed_keywords = {name: timed(keyword) for name, keyword in keywords.items()}
     return validators.extend(draft, timed_keywords)  # type: ignore[no-untyped-call]
 
