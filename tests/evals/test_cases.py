@@ -144,3 +144,42 @@ async def test_the_revision_follows_what_is_tested_and_not_how_it_is_run(job):
         await job(CLEAN, params={"temperature": 0}),
     ]
     assert len({base, *(other.revision for other in others)}) == 5
+
+
+@pytest.mark.parametrize("column", ["user-name", "meta.city", "My Text", "नाम", "ชื่อ", "1st"])
+async def test_a_column_of_any_name_fills_inputs_and_prompts(tmp_path, column):
+    (tmp_path / "d.csv").write_text(f"{column},expected\nAsha,x\n", encoding="utf-8")
+    (tmp_path / "p.txt").write_text("Greet {{%s}} as in {{ a.template }}." % column, encoding="utf-8")  # noqa: UP031
+    request = RunRequest(
+        model="small",
+        dataset=str(tmp_path / "d.csv"),
+        prompt_file=str(tmp_path / "p.txt"),
+        input="I am {{" + column + "}}",
+    )
+    made = await plan_job(load_catalog(make_config("http://127.0.0.1:9/v1")), request)
+    (case,) = made.cases
+    assert (case.case.input, made.question(made.targets[0], case).prompt) == (
+        "I am Asha",
+        "Greet Asha as in {{ a.template }}.",
+    )
+
+
+async def test_the_expected_answer_may_be_called_ideal_or_be_the_last_turn(job):
+    question, answer = {"role": "user", "content": "2+2?"}, {"role": "assistant", "content": "4"}
+    for record in ({"input": [question], "ideal": "4"}, {"messages": [question, answer]}):
+        made = await job(json.dumps(record), "cases.jsonl")
+        assert [list(case.messages) for case in made.cases] == [[question]] and seen(made)[0][2] == "4"
+    (prefilled,) = (await job(json.dumps({"messages": [question, answer], "expected": "2"}), "a.jsonl")).cases
+    assert list(prefilled.messages) == [question, answer]
+    lines = [json.dumps({"messages": turns}) for turns in ([question, answer], [question])]
+    with pytest.raises(InputError, match="line 2: the conversation does not end"):
+        await job("\n".join(lines), "cases.jsonl")
+
+
+async def test_a_cases_own_tools_take_the_place_of_the_evals(job):
+    lines = [
+        json.dumps({"input": "q", "expected": "a", "tools": tools}) for tools in ([{"name": "own"}], "a saw")
+    ]
+    made = await job("\n".join(lines), "cases.jsonl", tools=[{"name": "shared"}])
+    assert [made.question(made.targets[0], case).tools[0]["name"] for case in made.cases] == ["own", "shared"]
+    assert made.revision != (await job("\n".join(lines), "cases.jsonl")).revision

@@ -156,3 +156,107 @@ async def test_a_wrong_request_calls_no_model(serve, provider, fields, status):
     gateway = await serve(evals=quiz())
     await gateway.admin("POST", "/evals/runs", {"eval": "quiz", **fields}, status=status)
     assert not provider.received
+
+
+@pytest.mark.parametrize("failure", [DOWN, Scripted("blocked", 403), Scripted("no credit", 400)])
+async def test_a_provider_that_stops_answering_fails_the_run(serve, provider, failure):
+    provider.respond = lambda _: "right" if len(provider.received) <= 6 else failure
+    gateway = await serve(evals=quiz(120))
+    run = await run_quiz(gateway, experiment="tone")
+    assert run["status"] == "failed" and failure.text in run["error"] and len(provider.received) < 70
+    await gateway.admin("POST", "/verdict", {"experiment": "tone"}, status=404)
+
+
+async def test_a_judge_that_never_gives_a_verdict_fails_the_run(serve, provider):
+    provider.respond = lambda _: "Hard to say."
+    run = await run_quiz(await serve(evals=quiz(120, scorer="llm_judge"), judge={"model": "small"}))
+    assert run["status"] == "failed" and "verdict" in run["error"] and run["done"] < 40
+
+
+async def test_scattered_errors_do_not_stop_a_run_though_they_come_back_first(serve, provider):
+    provider.respond = lambda request: Scripted("right", delay=0.2) if int(request.question) % 2 else DOWN
+    run = await run_quiz(await serve(evals=quiz(60, concurrency=60)))
+    assert (run["status"], tallies(run)) == ("finished", [(30, 0, 30)])
+
+
+async def test_a_run_past_the_error_limit_never_displaces_one_within_it(serve, provider):
+    gateway = await serve(evals=quiz(20))
+    provider.respond = knows(5, 20)
+    await run_quiz(gateway, experiment="tone")
+    good = await gateway.admin("POST", "/verdict", {"experiment": "tone"})
+    provider.respond = lambda request: "right" if int(request.question) % 2 else DOWN
+    assert (await run_quiz(gateway, experiment="tone"))["status"] == "finished"
+    assert good["significant"] and await gateway.admin("POST", "/verdict", {"experiment": "tone"}) == good
+
+
+@pytest.mark.parametrize("spelling", ["0", " 0", "0\n"])
+async def test_copies_of_one_input_are_one_case_of_evidence(serve, provider, spelling):
+    cases = [{"id": f"c{n}", "input": spelling if n % 2 else "0", "expected": "right"} for n in range(20)]
+    provider.respond = knows(0, 1)
+    gateway = await serve(evals=quiz(golden_set=cases), auto_promotion={})
+    run = await run_quiz(gateway, experiment="tone")
+    verdict = await gateway.admin("POST", "/verdict", {"experiment": "tone"})
+    assert tallies(run) == [(0, 20, 0), (20, 0, 0)] and run["promotion"]["promote"] is None
+    assert not verdict["significant"] and "1 of 1 cases" in verdict["reason"]
+
+
+async def test_cases_that_fill_the_prompt_differently_are_no_copies(serve, provider, tmp_path):
+    (tmp_path / "d.csv").write_text("input,city,expected\n" + "".join(f"0,c{n},right\n" for n in range(10)))
+    versions = {
+        name: {"system": text + " {{city}}", "variables": {"city": "Oslo"}}
+        for name, text in (("v1", V1), ("v2", V2))
+    }
+    provider.respond = knows(0, 1)
+    prompts = {"greeting": {"versions": versions, "active": "v1"}}
+    gateway = await serve(evals={"quiz": {"dataset": "d.csv"}}, prompts=prompts)
+    await run_quiz(gateway, experiment="tone")
+    assert (await gateway.admin("POST", "/verdict", {"experiment": "tone"}))["significant"]
+
+
+async def test_a_retried_request_gets_the_run_that_is_running(serve, provider, store):
+    provider.respond = lambda _: Scripted("right", delay=0 if released else 60)
+    released = False
+    one, other = [await serve(evals=quiz(2), store=store) for _ in range(2)]
+    starts = [each.admin("POST", "/evals/runs", {"eval": "quiz"}, status=202) for each in (one, one, other)]
+    assert [run["id"] for run in await asyncio.gather(*starts)] == [1, 1, 1]
+    another = await one.admin("POST", "/evals/runs", {"eval": "quiz", "experiment": "tone"}, status=202)
+    await one.admin("DELETE", "/evals/runs/1")
+    released = True
+    assert (another["id"], (await run_quiz(other))["id"]) == (2, 3)
+
+
+LOOKUP = {"name": "lookup", "description": "Finds.", "parameters": {"type": "object", "properties": {}}}
+
+
+@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+async def test_an_evals_tools_are_sent_as_each_variant_words_them_and_calls_are_stored(serve, provider, kind):
+    variants = [
+        {"name": "a", "model": "small", "weight": 1},
+        {"name": "b", "model": "small", "weight": 1, "tools": {"lookup": {"description": "Finds an order."}}},
+    ]
+    cases = [
+        {"input": "0", "scorer": "tool_call", "expected": "lookup", "arguments": {"number": 17}},
+        {"input": "1", "scorer": "not_contains", "expected": "sorry"},
+    ]
+    evals = quiz(golden_set=cases, tools=[{"type": "function", "function": LOOKUP}], retries=3)
+    provider.respond = lambda request: (
+        Scripted("", tool_calls=[("lookup", {"number": 17})])
+        if "an order" in json.dumps(request.body)
+        else "Hi."
+    )
+    gateway = await serve(evals=evals, kind=kind, test={"variants": variants})
+    results = await results_of(gateway, await run_quiz(gateway, experiment="tone"))
+    assert [each["passed"] for each in results] == [False, True, True, False] and len(provider.received) == 4
+    assert results[1]["tool_calls"][0]["name"] == "lookup"
+    assert "only calls a tool" in results[3]["scores"]["answer"]["reason"]
+    assert all(
+        ("input_schema" in each.body["tools"][0]) == (kind == "anthropic") for each in provider.received
+    )
+
+
+async def test_a_variant_that_never_finishes_an_answer_is_not_promoted(serve, provider):
+    provider.respond = lambda request: Scripted("", ending="length") if V2 in request.system else "right"
+    gateway = await serve(evals=quiz(30, scorer="not_contains"), auto_promotion={})
+    run = await run_quiz(gateway, experiment="tone")
+    assert tallies(run) == [(0, 30, 0)] * 2 and run["promotion"]["promote"] is None
+    assert [each["cut_off"] for each in run["variants"]] == [0, 30]

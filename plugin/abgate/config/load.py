@@ -1,6 +1,6 @@
 """Loading a config: every step from YAML to frozen settings, with every problem reported at once."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import structs
 
 from abgate.config.document import line_of, read_document
-from abgate.config.gateway_checks import GatewayChecks
+from abgate.config.gateway_checks import GatewayChecks, providers_named
 from abgate.config.host import HostsFile
 from abgate.config.outside import ExternalValues
 from abgate.config.problems import ConfigError, Findings, Key, Problem
@@ -25,6 +25,16 @@ Source = str | PathLike[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
+class RunOnly:
+    """The config is loaded for one run, so a secret may be missing unless the run calls its provider.
+
+    `store` takes the place of the config's.
+    """
+
+    store: Path | None = None
+
+
+@dataclass(frozen=True)
 class Config:
     source: Path | Mapping[str, Any] = field(repr=False)  # it and the settings hold credentials
     folder: Path
@@ -34,6 +44,7 @@ class Config:
     alias_keys: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as given, with a host's own
     hosts_aliases: frozenset[str] = frozenset()  # written in terms that only the host understands
     judges: Mapping[str, Collection[str]] = field(default_factory=dict)  # the aliases that grade each test
+    lacking: Mapping[str, Sequence[Problem]] = field(default_factory=dict)  # by provider: see `RunOnly`
 
     @cached_property
     def routes(self) -> Routes:
@@ -74,6 +85,16 @@ class Config:
             return [(each.provider, each.provider_model, each.weight) for each in declared.canary]
         return (declared.provider, declared.provider_model) if declared and declared.provider_model else alias
 
+    def require_secrets(self, alias: str) -> None:
+        """Raises ConfigError if a provider that answers for this alias lacks a variable."""
+        ai = self.settings.ai
+        if alias in ai.models:
+            providers = {name for _, name in providers_named(ai.models[alias])}
+        else:
+            providers = {provider.name for provider in ai.providers if provider.kind == "gateway"}
+        if problems := [problem for name in providers for problem in self.lacking.get(name, ())]:
+            raise ConfigError(problems)
+
     def prompt_reference(self, variant: Variant) -> str | None:
         """The variant's own, else that of its alias."""
         alias = self.settings.ai.models.get(variant.model)
@@ -100,6 +121,7 @@ def load_config(
     *,
     embedded: bool = False,
     host_calls_models: bool = False,
+    run_only: RunOnly | None = None,
     check: Callable[[Config, Findings], None] | None = None,
 ) -> Config:
     """Raises ConfigError, with the problems of the file's shape, of the gateway, and those that `check` adds.
@@ -110,7 +132,12 @@ def load_config(
     folder = origin.parent if isinstance(origin, Path) else Path.cwd()
     tree, unread = (source, []) if isinstance(source, Mapping) else _read(Path(source))
     findings = Findings()
-    settings = ExternalValues(folder, findings).resolve(shape(tree, Settings, findings, embedded=embedded))
+    settings = shape(tree, Settings, findings, embedded=embedded)
+    if run_only and run_only.store and (experiments := settings.ai.experiments):
+        experiments = structs.replace(experiments, store=str(run_only.store.absolute()))
+        settings = structs.replace(settings, ai=structs.replace(settings.ai, experiments=experiments))
+    external = ExternalValues(folder, findings, defer_secrets=run_only is not None)
+    settings = external.resolve(settings)
     config = Config(origin, folder, settings, embedded, host_calls_models, _alias_keys(settings, tree))
     names_own_address = (
         not embedded and "gateway" in _keys_given(tree) and "listen" in _keys_given(tree["gateway"])
@@ -126,7 +153,28 @@ def load_config(
         problems = [problem for problem in problems if host.matters(problem.key)]
     if unread or problems:
         raise ConfigError(unread + problems)
-    return config
+    deferred = [
+        Problem(config.name, line_of(tree, key), key, said) for key, said in external.deferred.items()
+    ]
+    return _with_lacking(config, deferred) if deferred else config
+
+
+def _with_lacking(config: Config, deferred: Sequence[Problem]) -> Config:
+    """No call fails over to a provider that lacks a variable."""
+    ai = config.settings.ai
+    lacking = {
+        provider.name: problems
+        for index, provider in enumerate(ai.providers)
+        if (problems := [each for each in deferred if each.key[:3] == ("ai", "providers", index)])
+    }
+    models = {
+        name: structs.replace(
+            alias, failover=tuple(each for each in alias.failover if each.provider not in lacking)
+        )
+        for name, alias in ai.models.items()
+    }
+    settings = structs.replace(config.settings, ai=structs.replace(ai, models=models))
+    return replace(config, settings=settings, lacking=lacking)
 
 
 def _read(path: Path) -> tuple[Any, list[Problem]]:

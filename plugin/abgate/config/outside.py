@@ -26,7 +26,11 @@ def is_postgres(store: str) -> bool:
 
 
 class ExternalValues:
-    def __init__(self, folder: Path, findings: Findings) -> None:
+    """With `defer_secrets`, a variable that cannot be expanded is noted in `deferred`, and is no finding."""
+
+    def __init__(self, folder: Path, findings: Findings, *, defer_secrets: bool = False) -> None:
+        self.deferred: dict[Key, str] = {}
+        self._defer_secrets = defer_secrets
         self._findings = findings
         self._folder = folder
 
@@ -60,7 +64,11 @@ class ExternalValues:
         try:
             return _expanded(text, may_be_empty=key[-1] == "api_key" or key[-2] == "headers")
         except InputError as error:
-            self._findings.reject(key, str(error))
+            if self._defer_secrets and key[-1] != "store":
+                self.deferred[key] = str(error)
+                self._findings.leave_blank(key)
+            else:
+                self._findings.reject(key, str(error))
             return ""
 
     def _prompt(self, version: PromptVersion, key: Key) -> PromptVersion:

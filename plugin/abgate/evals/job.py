@@ -27,6 +27,7 @@ class Job:
     targets: Sequence[RunTarget]
     judges: Collection[str]  # the aliases that grade its answers
     lacks_judge: bool  # a score would use a judge, and has none
+    scorer_files: Collection[Path]
     cases: Cases
     count: int
     score_names: Sequence[str] | None  # None where the cases do not all have the same
@@ -126,6 +127,7 @@ def make_job(
         targets=targets,
         judges=judges,
         lacks_judge=lacks_judge,
+        scorer_files={score.source_file for score in scores if score.source_file},
         cases=cases,
         count=count,
         score_names=score_names.pop() if len(score_names) == 1 else None,

@@ -119,6 +119,7 @@ def plain_alias(catalog: Catalog, name: str | None) -> str:
         raise InputError("name the model or the experiment to run on, since the eval names no model")
     if (test := catalog.test_of.get(name)) and not test.stored:
         raise InputError(f"{name!r} is split by the A/B test {test.name!r}; give that as the experiment")
+    config.require_secrets(name)
     if not config.host_calls_models and not config.routes.chain(name, ""):
         raise InputError(f"the config has no alias {name!r}; {suggest(name, config.routes.by_alias)}")
     return name

@@ -23,9 +23,9 @@ async def work_through(
         async for item in items:
             while len(running) >= at_once() or not ended.empty():
                 await wait_for_one()
-            task = asyncio.ensure_future(work(item))
-            task.add_done_callback(ended.put_nowait)
-            running.add(task)
+            started = asyncio.ensure_future(work(item))
+            started.add_done_callback(ended.put_nowait)
+            running.add(started)
         while running:
             await wait_for_one()
     finally:

@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from msgspec.structs import replace
@@ -19,18 +20,24 @@ from abgate.models.calls import Ask
 from abgate.store import runs
 from abgate.store.database import Database, Transaction
 from abgate.store.processes import SILENCE
-from abgate.store.recipes import Recipe, RunRequest
+from abgate.store.recipes import Recipe, RunRequest, RunTarget
 from abgate.store.runs import Run
 from abgate.tasks import Tasks
 
 _POLL_SECONDS = 0.2
 
 
-class Runs:
-    """The runs that one process carries out. `promote` is called with a test's name when its run finishes.
+@dataclass(frozen=True)
+class RunOptions:
+    """How a run is carried out. `check` may refuse it, by raising InputError, before any call is paid for."""
 
-    `concurrency` takes the place of every eval's own, and `default_concurrency` serves those that set none.
-    """
+    may_promote: bool = False
+    concurrency: Concurrency | None = None  # in the place of the eval's
+    check: Callable[[Job, RunRequest], None] = lambda job, request: None
+
+
+class Runs:
+    """The runs that one process carries out. `promote` is called with a test's name when its run finishes."""
 
     def __init__(
         self,
@@ -43,33 +50,33 @@ class Runs:
         promote: Callable[[str], Awaitable[Decision | None]],
         default_concurrency: Concurrency,
     ) -> None:
-        self.concurrency: Concurrency | None = None
         self._default_concurrency = default_concurrency
         self._database, self._process, self._tasks = database, process, tasks
         self._ask, self._catalog, self._promote = ask, catalog, promote
         self._executions: dict[int, Execution] = {}
 
-    async def start(self, request: RunRequest, *, may_promote: bool) -> Execution:
-        job = await plan_job(self._catalog(), request)
-        recipe = _recipe(job, request, may_promote=may_promote)
+    async def start(self, request: RunRequest, options: RunOptions) -> Execution:
+        job = await self._plan(request, options)
+        recipe = _recipe(job, request, options)
         async with self._database.write() as transaction:
             run_id = await self._create(transaction, job, recipe)
-        return self._execute(job, run_id, promotes=request.experiment if may_promote else None)
+        return self._execute(job, run_id, options, experiment=request.experiment)
 
     async def start_once(self, request: RunRequest, *, may_promote: bool) -> int:
         """The id of a new run, unless the same is running already: a retried request is paid for once.
 
         If it may not promote, no later promotion rests on it either.
         """
-        job = await plan_job(self._catalog(), request)
-        recipe = _recipe(job, request, may_promote=may_promote)
+        options = RunOptions(may_promote)
+        job = await self._plan(request, options)
+        recipe = _recipe(job, request, options)
         async with self._database.write() as transaction:
             if running := await runs.find_running(transaction, job.name, recipe):
                 return running
             run_id = await self._create(transaction, job, recipe, is_trial=not may_promote)
-        return self._execute(job, run_id, promotes=request.experiment if may_promote else None).run_id
+        return self._execute(job, run_id, options, experiment=request.experiment).run_id
 
-    async def resume(self, run_id: int, *, may_promote: bool) -> Execution:
+    async def resume(self, run_id: int, options: RunOptions) -> Execution:
         """Only what is missing or erred is done."""
         recipe = await runs.read_recipe(self._database, run_id)
         # A process that has just crashed counts as alive until its heartbeat is overdue.
@@ -78,7 +85,7 @@ class Runs:
             raise InputError(
                 f"run {run_id} only scored run {run.rescored_from} again; rescore that once more"
             )
-        job = await plan_job(self._catalog(), recipe.request)
+        job = await self._plan(recipe.request, options)
         if job.sequence != recipe.sequence:
             raise ConflictError(
                 f"the eval, its prompt or its model has changed since run {run_id}; start a new run"
@@ -87,18 +94,18 @@ class Runs:
             if (await runs.read_run(transaction, run_id)).status == "running":
                 raise ConflictError(f"run {run_id} is still running")
             await runs.take_over(transaction, run_id, self._process)
-        return self._execute(job, run_id, promotes=run.experiment if may_promote else None, earlier=run_id)
+        return self._execute(job, run_id, options, experiment=run.experiment, earlier=run_id)
 
-    async def rescore(self, run_id: int, changes: RunRequest) -> Execution:
+    async def rescore(self, run_id: int, changes: RunRequest, options: RunOptions) -> Execution:
         """A new run on the stored answers. It never promotes, or one could tune the scorers until it did."""
         earlier = await runs.read_recipe(self._database, run_id)
         given = {name: value for name in changes.__struct_fields__ if (value := getattr(changes, name))}
         request = replace(earlier.request, **given)
-        job = await plan_job(self._catalog(), request, earlier.targets)
-        recipe = _recipe(job, request, may_promote=False)
+        job = await self._plan(request, options, earlier.targets)
+        recipe = _recipe(job, request, options)
         async with self._database.write() as transaction:
             new_id = await self._create(transaction, job, recipe, rescored_from=run_id)
-        return self._execute(job, new_id, earlier=run_id)
+        return self._execute(job, new_id, options, earlier=run_id)
 
     async def cancel(self, run_id: int) -> Run:
         """Whichever process is carrying it out learns of this within a moment."""
@@ -114,6 +121,16 @@ class Runs:
             await asyncio.sleep(_POLL_SECONDS)
             seconds -= _POLL_SECONDS
         return run
+
+    async def _plan(
+        self, request: RunRequest, options: RunOptions, answered_by: Sequence[RunTarget] | None = None
+    ) -> Job:
+        catalog = self._catalog()
+        job = await plan_job(catalog, request, answered_by)
+        for alias in (*job.judges, *(target.model for target in job.targets if not answered_by)):
+            catalog.config.require_secrets(alias)
+        options.check(job, request)
+        return job
 
     async def _create(
         self,
@@ -136,23 +153,29 @@ class Runs:
         )
 
     def _execute(
-        self, job: Job, run_id: int, *, promotes: str | None = None, earlier: int | None = None
+        self,
+        job: Job,
+        run_id: int,
+        options: RunOptions,
+        *,
+        experiment: str | None = None,
+        earlier: int | None = None,
     ) -> Execution:
-        concurrency = self.concurrency or job.spec.concurrency or self._default_concurrency
+        concurrency = options.concurrency or job.spec.concurrency or self._default_concurrency
         execution = self._executions[run_id] = Execution(
             Runner(job, self._ask, concurrency=concurrency, may_ask=earlier in (None, run_id)),
             run_id,
             database=self._database,
             process=self._process,
             tasks=self._tasks,
-            promote=partial(self._promote, promotes) if promotes else None,
+            promote=partial(self._promote, experiment) if experiment and options.may_promote else None,
             earlier=earlier,
         )
         execution.task.add_done_callback(lambda _: self._executions.pop(run_id, None))
         return execution
 
 
-def _recipe(job: Job, request: RunRequest, *, may_promote: bool) -> Recipe:
+def _recipe(job: Job, request: RunRequest, options: RunOptions) -> Recipe:
     """Of a new run."""
     if job.lacks_judge and (request.scorer or request.cases):
         raise InputError("the scorer needs a judge: name a model with --judge, or set `judge` in the config")
@@ -163,5 +186,5 @@ def _recipe(job: Job, request: RunRequest, *, may_promote: bool) -> Recipe:
         columns=job.cases.columns,
         score_names=job.score_names,
         input_columns=list(dict.fromkeys([*job.cases.input_columns, *job.prompt_columns])),
-        may_promote=may_promote,
+        may_promote=options.may_promote,
     )

@@ -48,7 +48,7 @@ class AdaptiveLimit:
         self._step: int | None = None  # None until the provider's capacity has been met
         self._hold, self._next_hold = 0, 1
         self._falls = 0
-        self._before_falls = self.limit, self._step
+        self._before_falls: tuple[int, int | None] = self.limit, self._step
         self._round = Round(max(self.limit, self._smallest_round))
 
     @property

@@ -10,7 +10,7 @@ from abgate.catalog.resolved import Catalog, resolve
 from abgate.catalog.scores import OnlineScores, bind_online_scores, with_judges
 from abgate.catalog.stored import Stored, add_versions
 from abgate.catalog.validator import validate
-from abgate.config.load import Config, Source, load_config
+from abgate.config.load import Config, RunOnly, Source, load_config
 from abgate.config.problems import Findings
 from abgate.config.settings import Experiments, Settings
 from abgate.errors import InputError, StoreError
@@ -26,6 +26,7 @@ def load_catalog(
     host_calls_models: bool = False,
     read_datasets: bool = False,
     stored: Stored | None = None,
+    run_only: RunOnly | None = None,
 ) -> Catalog:
     """Raises ConfigError. A bad dataset stops only its eval, so none is read unless `read_datasets`.
 
@@ -42,7 +43,9 @@ def load_catalog(
         scores = bind_online_scores(config, findings)
         _check_cases(config, findings, read_datasets=read_datasets)
 
-    config = load_config(source, embedded=embedded, host_calls_models=host_calls_models, check=check)
+    config = load_config(
+        source, embedded=embedded, host_calls_models=host_calls_models, run_only=run_only, check=check
+    )
     return resolve(with_judges(config, scores), scores, {}, stored)
 
 

@@ -11,7 +11,7 @@ from abgate.config.settings import Judge, OnlineScore, ScoreRule
 from abgate.errors import InputError
 from abgate.models.calls import Ask, ModelError
 from abgate.models.retry import RetryPolicy
-from abgate.scoring.discovery import find_scorer, source_digest
+from abgate.scoring.discovery import find_scorer, source_digest, source_file
 from abgate.scoring.isolation import Isolated, describe, settled
 from abgate.scoring.judging import JudgeClient, JudgeModel
 from abgate.scoring.options import Options, is_annotated
@@ -37,7 +37,8 @@ class BoundScore:
     def __init__(self, rule: ScoreRule, scorer: Scorer, judge: Judge | None) -> None:
         self.rule = rule
         self._scorer = scorer
-        self._source = source_digest(scorer)
+        self.source_file = source_file(scorer)
+        self._source = source_digest(self.source_file)
         self._options = Options(rule, scorer)
         self._isolated = Isolated()
         self.reads_text = not is_annotated(scorer.answer_parameter(), Output)

@@ -33,12 +33,15 @@ def find_scorer(name: str, folder: Path) -> Scorer:
     return Scorer(name, found)
 
 
-def source_digest(scorer: Scorer) -> str:
-    """Changes when a scorer's file does. A built-in scorer has none, so an upgrade keeps its evidence."""
+def source_file(scorer: Scorer) -> Path | None:
+    """A built-in scorer has none, so that an upgrade keeps its evidence."""
     file = getattr(sys.modules.get(scorer.function.__module__), "__file__", None)
-    if file is None or BUILT_IN.get(scorer.name) is scorer or not Path(file).is_file():
-        return ""
-    return xxh3_64_hexdigest(Path(file).read_bytes().replace(b"\r\n", b"\n"))
+    return Path(file) if file and BUILT_IN.get(scorer.name) is not scorer and Path(file).is_file() else None
+
+
+def source_digest(file: Path | None) -> str:
+    """Changes when a scorer's file does."""
+    return xxh3_64_hexdigest(file.read_bytes().replace(b"\r\n", b"\n")) if file else ""
 
 
 def _installed(name: str) -> object:

@@ -1,0 +1,59 @@
+"""The files that `abgate run` writes, and those that it must never write over."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from abgate.compare.results import RecordedResults
+from abgate.compare.results_file import results_path, write_results
+from abgate.config.load import Config
+from abgate.evals.job import Job
+from abgate.evals.recorded import recorded_results
+from abgate.files import keep_earlier, refuse_overwriting
+from abgate.store.database import Reader
+from abgate.store.recipes import RunRequest
+from abgate.store.runs import read_recipe
+
+
+def check_outputs(args: argparse.Namespace, config: Config, job: Job, request: RunRequest) -> None:
+    """Raises InputError. Only `--dataset` may be a results file, since that is kept under a dated name."""
+    reports = [args.html, args.junit]
+    results = [results_path(Path(), name) for name in _results_names(job, request)]
+    refuse_overwriting(reports, [request.dataset])
+    refuse_overwriting([*reports, *results], [*_files_of(config), request.prompt_file, *job.scorer_files])
+
+
+async def write_results_files(reader: Reader, run_id: int, job: Job) -> list[RecordedResults]:
+    """One file for each variant, so that any two can be compared."""
+    names = _results_names(job, (await read_recipe(reader, run_id)).request)
+    variants = await recorded_results(reader, run_id, dict(enumerate(names)))
+    for results in variants:
+        path = results_path(Path(), results.name)
+        keep_earlier(path)
+        write_results(path, results)
+        results.source = str(path)
+        print(f"Wrote {path}", file=sys.stderr)
+    return variants
+
+
+def _results_names(job: Job, request: RunRequest) -> list[str]:
+    base, names = request.name or _as_file_name(job.name), list[str]()
+    for number, target in enumerate(job.targets, 1):
+        name = f"{base}-{_as_file_name(target.variant)}" if target.variant else base
+        is_taken = name.casefold() in map(str.casefold, names)  # `a/b` and `A-B` would share a file
+        names.append(f"{name}-{number}" if is_taken else name)
+    return names
+
+
+def _as_file_name(name: str) -> str:
+    return name.replace("/", "-").replace("\\", "-")
+
+
+def _files_of(config: Config) -> Iterator[Path | str | None]:
+    experiments = config.experiments
+    yield config.source if isinstance(config.source, Path) else None
+    yield experiments.store
+    yield from (spec.dataset for spec in experiments.evals.values())
+    for prompt in experiments.prompts.values():
+        yield from (config.folder / each.system_file for each in prompt.versions.values() if each.system_file)
