@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.rig.tables import Target, heading, judge, row
-from benchmarks.simulations import live
+from benchmarks.simulations import evals, live
 from benchmarks.simulations import rollouts as sim
 from benchmarks.simulations.many_variants import FIVE, race, track_and_stop
 from benchmarks.simulations.rollouts import Rollout, cheaper, liked, long_tail, priced
@@ -69,6 +69,27 @@ FALSELY_NOT_WORSE = _each(
         ),
     },
 )
+
+FALSELY_NOT_WORSE += [
+    Scenario(
+        f"evals: {cases:,} cases at {rate}, margin {margin}, {challengers + 1} variants",
+        partial(
+            evals.passes_as_not_worse,
+            cases=cases,
+            rate=rate,
+            margin=margin,
+            fixed=fixed,
+            challengers=challengers,
+        ),
+        250,
+    )
+    for cases, rate, margin, fixed, challengers in (
+        (100, 0.99, 0.05, 0, 1),
+        (200, 0.8, "5%", 0.3, 1),
+        (1000, 0.8, 0.05, 0.5, 1),
+        (1000, 0.8, "5%", 0.3, 3),
+    )
+]
 
 TRUE_WINNERS = _each(
     "names_the_treatment",

@@ -1,12 +1,13 @@
-"""Eval runs of equally good variants, put through the real promotion rules."""
+"""Eval runs with no better variant in them, put through the real promotion rules."""
 
 from collections import Counter
 
 import numpy as np
 
-from abgate.config.settings import AutoPromotion
-from abgate.decide.case_counts import CaseCounts
+from abgate.config.settings import AutoPromotion, Goal
+from abgate.decide.case_counts import CaseCounts, Saving
 from abgate.decide.eval_promotion import deciding_run, promote_on_evals
+from abgate.margin import Margin
 
 
 def eval_run(rng: np.random.Generator, cases: int, variants: int, repeats: int, errors: float) -> CaseCounts:
@@ -40,3 +41,32 @@ def promotes(
         if place is not None and promote_on_evals(runs[place], settings).promote:
             return True
     return False
+
+
+def passes_as_not_worse(
+    rng: np.random.Generator,
+    cases: int,
+    rate: float,
+    margin: float | str,
+    *,
+    fixed: float,
+    challengers: int = 1,
+) -> bool:
+    """Whether a challenger at half the cost is promoted, though its pass rate is lower by exactly the margin.
+
+    It passes the share `fixed` of the cases that the control fails, and so fails more of the others.
+    """
+    parsed = Margin.parse(margin)
+    loss = parsed.size * rate if parsed.relative else parsed.size
+    broken = (loss + fixed * (1 - rate)) / rate
+    control = rng.random((cases, 1)) < rate
+    others = rng.random((cases, challengers)) < np.where(control, 1 - broken, fixed)
+    saving = Saving(cases, total=cases, squares=cases, control_total=2 * cases)
+    counts = CaseCounts(
+        tuple(f"v{place}" for place in range(1 + challengers)),
+        Counter(map(tuple, np.hstack([control, others]).tolist())),
+        (100.0 * cases,) * (1 + challengers),
+        savings={"cost": (Saving(), *[saving] * challengers)},
+    )
+    goal = Goal(not_worse_by=margin, saves="cost")
+    return promote_on_evals(counts, AutoPromotion(), goal).promote not in (None, "v0")
