@@ -103,6 +103,7 @@ async def test_a_set_is_in_any_order():
         ("regex", ("^gr[ae]y$", "^silver$"), "silver", True),
         ("regex", '["grey", "gray"]', "e", False),
         ("semantic_similarity", ("shut the window", "open the door"), "Open the door!", True),
+        ("not_contains", "[1234, 5678]", "The code is 5678.", False),
         ("contains", "[1]", "There is 1 source.", False),
         ("contains", "[1, 2, 3]", "[3, 2, 1]", False),
         ("regex", "^[123]$", "2", True),

@@ -24,7 +24,7 @@ def alternatives(expected: str | None, *, numbers: bool = False) -> list[str]:
     """The texts of which any one will do. A list arrives as its JSON, since every cell is text.
 
     Within an answer, `[1]` or `[123]` is more often a citation or a class of characters, so a list with
-    no string in it counts only with `numbers`.
+    no string in it counts only with `numbers`: where reading it as a list could not pass a wrong answer.
     """
     text = expected or ""
     if not text.lstrip().startswith("["):
@@ -74,7 +74,7 @@ def exact_match(case: Case, output: str) -> Score:
 
 @scorer("contains", needs_expected=True, check=not_blank, inline=True)
 def contains(case: Case, output: str) -> Score:
-    passed = _first_contained(case, output) is not None
+    passed = _first_contained(alternatives(case.expected), output) is not None
     return Score(passed, reason="" if passed else f"does not contain {_shown(case.expected)}")
 
 
@@ -82,7 +82,7 @@ def contains(case: Case, output: str) -> Score:
 def not_contains(case: Case, output: str) -> Score:
     if not output.strip():  # or a variant that says nothing would beat every other
         return Score(False, reason="the answer is empty")
-    found = _first_contained(case, output)
+    found = _first_contained(alternatives(case.expected, numbers=True), output)
     return Score(True) if found is None else Score(False, reason=f"contains {found!r:.200}")
 
 
@@ -117,9 +117,9 @@ def semantic_similarity(case: Case, output: str, *, threshold: float = 0.5) -> S
     return max(map(against, alternatives(case.expected)), key=lambda score: score.value or 0)
 
 
-def _first_contained(case: Case, output: str) -> str | None:
+def _first_contained(wanted: list[str], output: str) -> str | None:
     text = _plain(output)
-    return next((each for each in alternatives(case.expected) if _plain(each) in text), None)
+    return next((each for each in wanted if _plain(each) in text), None)
 
 
 def _shown(expected: str | None) -> str:
