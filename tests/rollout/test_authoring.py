@@ -67,6 +67,45 @@ async def test_a_stored_version_never_changes_and_works_wherever_a_declared_one_
     assert [event["kind"] for event in await events(gateway)].count("version_added") == 2
 
 
+async def test_a_draft_never_becomes_active_because_the_config_drops_its_prompt(gateway, provider):
+    await add_v3(gateway)
+    config = make_config(provider.url, prompts={}, ab_tests={})
+    del config["ai"]["models"]["chat"]
+
+    assert "there is no prompt 'greeting'" in (await gateway.reload(config, status=400))["error"]["message"]
+
+    del config["ai"]["models"]["helper"]
+    await gateway.reload(config)
+    assert (await gateway.chat(model="small", prompt="greeting")).status == 400
+    await gateway.reload(make_config(provider.url))
+    assert (await gateway.chat(model="small", prompt="greeting/v3")).status == 200
+
+
+async def test_a_reason_is_kept_as_text_up_to_its_limit(gateway):
+    reason = "Two\nlines, <b>é</b>, \x00 and half of \ud83d"
+
+    await add_v3(gateway, reason="x" * 2001, status=400)
+    await add_v3(gateway, reason=reason)
+    await gateway.admin("PUT", "/pauses", {"experiment": "tone", "variant": "treatment", "reason": reason})
+
+    kept = "Two\nlines, <b>é</b>, \ufffd and half of \ufffd"
+    assert [event["reason"] for event in await events(gateway)] == [kept, kept]
+
+
+async def test_a_test_that_was_committed_by_a_rolling_restart_can_be_edited(provider, tmp_path):
+    async with AsyncExitStack() as old_host:
+        path = write_config(tmp_path / "old.yaml", make_config(provider.url))
+        old = await old_host.enter_async_context(in_process(path))
+        await start(old)
+        committed = yaml.safe_load(await effective(old))
+        async with in_process(write_config(tmp_path / "new.yaml", committed)) as new:
+            await old_host.aclose()
+            committed["ai"]["experiments"]["ab_tests"]["verse"]["exposure"] = 0.5
+
+            assert (await new.reload(committed))["changes"] == []
+            assert "test_ended" not in [event["kind"] for event in await events(new)]
+
+
 async def test_the_config_may_name_a_stored_version(provider, tmp_path):
     config = make_config(provider.url)
     async with in_process(write_config(tmp_path / "abgate.yaml", config)) as gateway:

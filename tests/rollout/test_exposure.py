@@ -1,6 +1,8 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+from msgspec.structs import replace
+
 from abgate.rollout.intent import Intent
 from abgate.rollout.load import load_catalog
 from abgate.rollout.runtime import Runtime
@@ -31,7 +33,7 @@ def share_of(rollout):
 async def wait_a_day(rollout):
     async with rollout.change(Intent("clock")) as change:
         for sends, progress in change.state.ramps.items():
-            change.state.ramps[sends] = type(progress)(progress.share, progress.since - 24 * 3600)
+            change.state.ramps[sends] = replace(progress, since=progress.since - 24 * 3600)
 
 
 async def try_step(rollout):

@@ -137,6 +137,16 @@ async def test_a_write_about_an_earlier_revision_is_refused_with_what_changed(
     assert [event["kind"] for event in await events(gateway)] == ["reload"]
 
 
+async def test_a_promotion_by_hand_keeps_the_verdict_of_the_evals(serve):
+    gateway = await serve(evals={"quiz": {"golden_set": [{"input": "Hi", "expected": "Hi"}]}})
+    await gateway.admin("POST", "/evals/runs", {"eval": "quiz", "experiment": "tone", "wait": True})
+    verdict = await gateway.admin("POST", "/verdict", {"experiment": "tone"})
+
+    await gateway.admin("PUT", "/promotions", TREATMENT)
+
+    assert verdict["reason"] in (await events(gateway))[0]["evidence"]
+
+
 async def test_a_rollback_never_undoes_another_variants_promotion(gateway):
     await gateway.admin("PUT", "/promotions", {**TREATMENT, "variant": "control"})
 

@@ -5,7 +5,7 @@ from itertools import chain, count
 from typing import Any
 
 from abgate.catalog.resolved import Catalog
-from abgate.catalog.stored import StoredTest
+from abgate.catalog.stored import StoredTest, usable_versions
 from abgate.config.settings import Alias, PromptVersion
 from abgate.config.tree import to_tree
 
@@ -15,12 +15,14 @@ Tree = dict[str, Any]
 def effective_tree(catalog: Catalog, file: Tree) -> Tree:
     """`file` is the config as it was typed, so that `${NAME}` stays as it is."""
     tree: Tree = _copy(file)
+    if catalog.declared.settings.ai.experiments is None:
+        return tree
     tests = catalog.definitions.stored_tests.values()
-    for each in catalog.stored.versions:
+    for each in usable_versions(catalog.declared, catalog.stored.versions):
         prompt = _section(tree, "ai", "experiments", "prompts", each.prompt_name)
         text = PromptVersion(system=each.system, variables=each.variables)
         _section(prompt, "versions").setdefault(each.version, to_tree(text))
-        prompt.setdefault("active", each.version)
+        prompt.setdefault("active", catalog.prompts.declared[each.prompt_name].active)
     for test in tests:
         _section(tree, "ai", "experiments", "ab_tests")[test.name] = to_tree(test.spec)
     for test in tests:

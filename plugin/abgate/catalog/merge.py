@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from abgate.catalog.references import TESTS
 from abgate.catalog.scores import OnlineScores, ResolvedScore, bind_test_scores
-from abgate.catalog.stored import Stored, StoredTest, StoredVersion, add_tests, add_versions
+from abgate.catalog.stored import Stored, StoredTest, StoredVersion, add_tests, add_versions, usable_versions
 from abgate.catalog.validator import check_stored_keys, validate_stored_test
 from abgate.config.load import Config
 from abgate.config.problems import Finding, Findings, Key
@@ -31,10 +31,15 @@ def merge(declared: Config, bound: OnlineScores, stored: Stored) -> Definitions:
     """`bound` holds the scores of the config's tests."""
     if not (stored.versions or stored.tests):
         names = declared.experiments.ab_tests if declared.settings.ai.experiments else {}
-        return Definitions(declared, stored, declared, {n: bound[n] for n in bound if n in names}, {}, {}, ())
+        own = {name: bound[name] for name in bound if name in names}
+        return Definitions(declared, stored, declared, own, stored_tests={}, unsupported={}, contradicted=())
     config = add_versions(declared, stored.versions)
     prompts, declared_tests = config.experiments.prompts, declared.experiments.ab_tests
-    contradicted = [v for v in stored.versions if not v.equals(prompts[v.prompt_name].versions[v.version])]
+    contradicted = [
+        each
+        for each in usable_versions(declared, stored.versions)
+        if not each.equals(prompts[each.prompt_name].versions[each.version])
+    ]
     scores = {name: bound[name] for name in declared_tests}
     in_effect = {}
     unsupported: dict[str, list[Finding]] = {}

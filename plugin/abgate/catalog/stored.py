@@ -1,6 +1,6 @@
 """Prompt versions and tests that people added at run time, and how they join those of the config."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from time import time
 
@@ -17,6 +17,7 @@ class StoredVersion(Struct, frozen=True):
     variables: dict[str, str]
     author: str
     reason: str
+    starts_prompt: bool = False  # there was no such prompt before, so this is its active version
     created_at: float = field(default_factory=time)
 
     @property
@@ -50,17 +51,22 @@ class Stored(Struct, frozen=True):
         return Stored(self.versions, {each: test for each, test in self.tests.items() if each != name})
 
 
-def add_versions(config: Config, stored: Iterable[StoredVersion]) -> Config:
-    """The config's own text wins. A prompt that it lacks has its first stored version as the active one."""
+def usable_versions(config: Config, stored: Sequence[StoredVersion]) -> list[StoredVersion]:
+    """A version goes with its prompt, or a draft would become active when the config drops that prompt."""
+    prompts = config.experiments.prompts.keys() | {each.prompt_name for each in stored if each.starts_prompt}
+    return [each for each in stored if each.prompt_name in prompts]
+
+
+def add_versions(config: Config, stored: Sequence[StoredVersion]) -> Config:
+    """The config's own text, and its choice of the active version, win."""
     declared = config.experiments.prompts
+    active = {each.prompt_name: each.version for each in stored if each.starts_prompt}
+    active |= {name: prompt.active for name, prompt in declared.items()}
     versions = {name: dict(prompt.versions) for name, prompt in declared.items()}
-    for each in stored:
+    for each in usable_versions(config, stored):
         text = PromptVersion(system=each.system, variables=each.variables)
         versions.setdefault(each.prompt_name, {}).setdefault(each.version, text)
-    prompts = {
-        name: Prompt(versions=texts, active=declared[name].active if name in declared else next(iter(texts)))
-        for name, texts in versions.items()
-    }
+    prompts = {name: Prompt(versions=texts, active=active[name]) for name, texts in versions.items()}
     return _with_experiments(config, prompts=prompts)
 
 

@@ -46,7 +46,7 @@ class _Sequence(list[Any]):
 
 class _Dumper(yaml.SafeDumper):
     def represent_plain(self, text: Plain) -> yaml.ScalarNode:
-        tag = self.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+        tag = self.resolve(yaml.ScalarNode, text, (True, False))
         return self.represent_scalar(tag, str(text))
 
     def represent_text(self, text: str) -> yaml.ScalarNode:

@@ -1,12 +1,13 @@
 """What an operator can do by hand, through the admin API or the dashboard."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
+from abgate.errors import NotFoundError
 from abgate.rollout.change import Change
 from abgate.rollout.core import Rollout
 from abgate.rollout.intent import Intent
-from abgate.rollout.promotion import current_revisions
+from abgate.rollout.promotion import current_revisions, offline_verdict
 from abgate.traffic.snapshot import Exposure
 
 
@@ -17,7 +18,11 @@ async def set_override(rollout: Rollout, prompt_name: str, version: str | None, 
 
 
 async def promote(rollout: Rollout, experiment: str, variant: str, intent: Intent) -> None:
+    on_evals = None
+    with suppress(NotFoundError):
+        on_evals = f"On evals: {(await offline_verdict(rollout, experiment)).reason}"
     async with _changing(rollout, experiment, intent) as change:
+        change.eval_evidence = on_evals
         change.promote(experiment, variant)
 
 

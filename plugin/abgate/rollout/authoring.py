@@ -14,6 +14,7 @@ from abgate.config.problems import ConfigError, Finding, Findings, Problem
 from abgate.config.settings import AbTest, Name, PromptVersion
 from abgate.config.shape import shape
 from abgate.errors import ConflictError, InputError
+from abgate.rollout.adoption import end_controls
 from abgate.rollout.change import Change
 from abgate.rollout.consequences import consequences
 from abgate.rollout.core import Rollout
@@ -38,10 +39,18 @@ async def add_version(
     text = _checked_version(prompt_name, version, system, variables)
     async with rollout.change(intent) as change:
         stored, prompt = change.catalog.stored, change.catalog.prompts.declared.get(prompt_name)
-        added = StoredVersion(prompt_name, version, text.system, text.variables, intent.actor, change.reason)
-        if prompt and version in prompt.versions:
-            earlier = next((each for each in stored.versions if each.reference == added.reference), None)
-            if earlier and earlier.equals(text):
+        added = StoredVersion(
+            prompt_name=prompt_name,
+            version=version,
+            system=text.system,
+            variables=text.variables,
+            author=intent.actor,
+            reason=change.reason,
+            starts_prompt=prompt is None,
+        )
+        earlier = next((each for each in stored.versions if each.reference == added.reference), None)
+        if earlier or (prompt and version in prompt.versions):
+            if prompt and earlier and earlier.equals(text):
                 return earlier
             where = "a stored version, which never changes" if earlier else "a version in the config"
             raise ConflictError(f"{added.reference} is {where}; give this one another name")
@@ -79,7 +88,7 @@ async def put_test(
         kind: EventKind = "test_changed" if name in before.catalog.tests else "test_started"
         said = " ".join([f"It splits {alias}: {_describe_variants(catalog, name)}.", *changes])
         change.record(kind, experiment=name, revision=catalog.tests[name].revision, change=said)
-        change.end_rulings(intent.actor, only=name)
+        end_controls(change, intent.actor, only=name)
     return catalog.tests[name], changes
 
 
@@ -139,8 +148,7 @@ def _describe_alias(catalog: Catalog, alias: str) -> str:
 def _record_end(change: Change, name: str, afterwards: str) -> None:
     change.record("test_ended", experiment=name, change=afterwards)
     if name not in change.catalog.tests:
-        change.end_rulings(change.intent.actor, only=name)
-        change.forget_exposure(name)
+        end_controls(change, change.intent.actor, only=name)
 
 
 def _describe_variants(catalog: Catalog, name: str) -> str:

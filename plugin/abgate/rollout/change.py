@@ -1,6 +1,6 @@
 """The changes that can be made to the runtime state. Each one leaves an event."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from time import time
 
 from msgspec.structs import replace
@@ -8,15 +8,16 @@ from msgspec.structs import replace
 from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.catalog.stored import Stored
 from abgate.errors import ConflictError, InputError
-from abgate.rollout.consequences import consequences, describe_findings, percent
+from abgate.pacing import off_loop
+from abgate.rollout.consequences import consequences, percent
 from abgate.rollout.intent import Intent
 from abgate.rollout.revisions import define, describe_difference
-from abgate.store.database import Transaction
+from abgate.store.database import Transaction, storable
 from abgate.store.definitions import write_stored
 from abgate.store.ledger import changing
 from abgate.store.revisions import read_definition, write_definitions
 from abgate.store.state import Event, EventKind, RampProgress, Ruling, State
-from abgate.traffic.rulings import basis, rivals, why_pause_ends, why_promotion_ends
+from abgate.traffic.rulings import basis, rivals
 from abgate.traffic.snapshot import Snapshot
 
 
@@ -32,19 +33,22 @@ class Change:
         self.catalog = catalog
         self.state = state
         self.events: list[Event] = []
+        self.eval_evidence: str | None = None  # for the events to keep, beside the live evidence
 
     @property
     def snapshot(self) -> Snapshot:
         return Snapshot(self.catalog, self.state)
 
     def record(self, kind: EventKind, reason: str | None = None, **about: str | None) -> Event:
-        event = replace(Event(kind, self.intent.actor, reason or self.reason), **about)
+        event = replace(
+            Event(kind, self.intent.actor, reason or self.reason, evidence=self.eval_evidence), **about
+        )
         self.events.append(event)
         return event
 
     @property
     def reason(self) -> str:
-        return self.intent.reason.strip() or "No reason was given."
+        return str(storable(self.intent.reason)).strip() or "No reason was given."
 
     async def check_revision(self, experiment: str) -> None:
         """Raises ConflictError, which says what changed, if the intent names an earlier revision."""
@@ -71,7 +75,10 @@ class Change:
         else:
             state.overrides[prompt_name] = version
         await self.use(self.catalog)
-        self._rebase(before)
+        for promotion in before.promotions.values():
+            self.rebase_promotion(promotion)
+        for pause in before.pauses.values():
+            self._rebase_pause(pause)
         restarts = " ".join(consequences(before, self.catalog, rulings_stay=True))
         kind: EventKind = "override_cleared" if version is None else "override_set"
         self.record(kind, prompt_name=prompt_name, version=version, change=restarts or None)
@@ -128,12 +135,8 @@ class Change:
         test = self.catalog.test(experiment)
         loser, dropped = test.variant(variant), self.snapshot.dropped(test)
         survivors = [each for each in test.variants if each.spec.weight and each.name not in dropped]
-        if (
-            test.spec.drop_losers is not False
-            and loser is not test.control
-            and loser in survivors
-            and len(survivors) > 1
-        ):
+        may_go = loser is not test.control and loser in survivors and len(survivors) > 1
+        if may_go and test.spec.drop_losers is not False:
             self.state.drops.append(self._ruling("drop", test, variant, reason))
 
     def set_exposure(self, experiment: str, share: float | None) -> None:
@@ -151,18 +154,12 @@ class Change:
             self.state.exposures[experiment] = share
         self._record_exposure("exposure_cleared" if share is None else "exposure_set", test, before, None)
 
-    def forget_exposure(self, experiment: str) -> None:
-        """For a test that has ended, so that the next one of its name starts with its own exposure."""
-        current = {test.sends for test in self.catalog.tests.values()}
-        self.state.exposures.pop(experiment, None)
-        self.state.ramps = {sends: ramp for sends, ramp in self.state.ramps.items() if sends in current}
-
     def advance_exposure(self, experiment: str, reason: str) -> None:
         """Take a ramp's next step, if it is due."""
         test, snapshot = self.catalog.test(experiment), self.snapshot
         exposure = snapshot.exposure(test)
         if exposure.next_share is not None and snapshot.is_step_due(test, time()):
-            self.state.ramps[test.sends] = RampProgress(exposure.next_share)
+            self.state.ramps[test.sends] = RampProgress(test.name, exposure.next_share)
             self._record_exposure("exposure_step", test, exposure.share, reason)
 
     async def use(self, catalog: Catalog) -> None:
@@ -171,87 +168,38 @@ class Change:
         await write_definitions(self.transaction, (define(catalog, test) for test in catalog.tests.values()))
         for test in catalog.tests.values():
             if test.ramp:
-                self.state.ramps.setdefault(test.sends, RampProgress(0))
+                self.state.ramps.setdefault(test.sends, RampProgress(test.name, 0))
 
     async def store(self, stored: Stored) -> None:
         """Replace the stored versions and tests."""
         if stored != self.catalog.stored:
             await write_stored(self.transaction, self.catalog.stored, stored)
             self.state.definitions += 1
-            await self.use(self.catalog.with_stored(stored))
-
-    async def adopt(self, catalog: Catalog) -> None:
-        """Take the config of `catalog` as the truth, and end whatever it no longer supports."""
-        await self.use(catalog)
-        await self._settle_stored_tests()
-        state, tests = self.state, self.catalog.tests
-        for name in sorted(state.overrides.keys() - self.catalog.prompts.overrides.keys()):
-            reason = f"The config no longer has {name}/{state.overrides.pop(name)}."
-            self.events.append(Event("override_cleared", "config", reason, prompt_name=name))
-        self.end_rulings("config")
-        state.exposures = {name: share for name, share in state.exposures.items() if name in tests}
-        state.ramps = {test.sends: state.ramps[test.sends] for test in tests.values() if test.ramp}
-
-    def end_rulings(self, actor: str, only: str | None = None) -> None:
-        """End the promotions and pauses that no longer hold, in every test or in `only` one."""
-        kinds: tuple[tuple[EventKind, list[Ruling], Callable[[Catalog, Ruling], str | None]], ...] = (
-            ("promotion_ended", self.state.promotions, why_promotion_ends),
-            ("pause_ended", self.state.pauses, why_pause_ends),
-        )
-        for kind, rulings, why_it_ends in kinds:
-            for ruling in [each for each in rulings if only in (None, each.experiment)]:
-                if why := why_it_ends(self.catalog, ruling):
-                    rulings.remove(ruling)
-                    reason = f"It ended because {why}."
-                    self.record(
-                        kind, reason, actor=actor, experiment=ruling.experiment, variant=ruling.variant
-                    )
-
-    def upgrade_promotions(self) -> None:
-        """Give those that 0.1.0 stored the basis that promotions have now."""
-        self._rebase(self.snapshot, only_first_format=True)
-
-    async def _settle_stored_tests(self) -> None:
-        stored, declared = self.catalog.stored, self.catalog.declared.experiments.ab_tests
-        for name, test in stored.tests.items():
-            findings = self.catalog.unsupported.get(name)
-            if findings or (test.committed and name not in declared):
-                stored = stored.without_test(name)
-                why = (
-                    describe_findings(findings) if findings else "it had taken the test over, and dropped it"
-                )
-                reason = f"The config no longer supports this stored test: {why}."
-                self.record("test_ended", reason, actor="config", experiment=name)
-            elif name in declared:
-                stored = stored.with_test(replace(test, committed=True))
-        await self.store(stored)
+            await self.use(await off_loop(self.catalog.with_stored, stored))
 
     def _ruling(self, kind: EventKind, test: ResolvedTest, variant: str, reason: str | None) -> Ruling:
         event = self.record(kind, reason, experiment=test.name, variant=variant)
         rests_on = basis(test.variant(variant))
         return Ruling(test.name, variant, event.actor, event.reason, rests_on, revision=test.revision)
 
-    def _rebase(self, before: Snapshot, *, only_first_format: bool = False) -> None:
-        """Have the promotions and pauses that held `before` rest on the present catalog."""
+    def rebase_promotion(self, promotion: Ruling) -> None:
+        """Have a promotion rest on the present catalog."""
+        test, promotions = self.catalog.test(promotion.experiment), self.state.promotions
+        promotions[promotions.index(promotion)] = replace(
+            promotion,
+            basis=basis(test.variant(promotion.variant)),
+            rivals=rivals(test, promotion.variant),
+            revision=promotion.revision or test.revision,
+        )
 
-        def rebased(ruling: Ruling) -> Ruling:
-            test = self.catalog.test(ruling.experiment)
-            return replace(ruling, basis=basis(test.variant(ruling.variant)))
-
-        state = self.state
-        for place, ruling in enumerate(state.promotions):
-            if ruling in before.promotions.values() and (ruling.rivals is None or not only_first_format):
-                test = self.catalog.test(ruling.experiment)
-                revision = ruling.revision or test.revision
-                state.promotions[place] = replace(
-                    rebased(ruling), rivals=rivals(test, ruling.variant), revision=revision
-                )
-        state.pauses = [rebased(each) if each in before.pauses.values() else each for each in state.pauses]
+    def _rebase_pause(self, pause: Ruling) -> None:
+        variant, pauses = self.catalog.test(pause.experiment).variant(pause.variant), self.state.pauses
+        pauses[pauses.index(pause)] = replace(pause, basis=basis(variant))
 
     def _restart_step(self, test: ResolvedTest) -> None:
         """Time that a ramp spent interrupted does not count towards its next step."""
         if progress := self.state.ramps.get(test.sends):
-            self.state.ramps[test.sends] = RampProgress(progress.share)
+            self.state.ramps[test.sends] = RampProgress(test.name, progress.share)
 
     def _record_exposure(
         self, kind: EventKind, test: ResolvedTest, before: float, reason: str | None

@@ -99,7 +99,8 @@ def refuse_contradictions(running: Catalog | None, catalog: Catalog) -> None:
     ]
     for name, findings in catalog.unsupported.items():
         test = catalog.stored.tests[name]
-        if not test.committed and not (running and name in running.unsupported):
+        was_in_effect = running is None or name in running.definitions.stored_tests
+        if was_in_effect and not test.committed:
             key = (*EXPERIMENTS, "ab_tests", name) if name in catalog.tests else ()
             message = (
                 f"contradicts the stored test {name!r}, which {test.author} started on {test.alias!r} "

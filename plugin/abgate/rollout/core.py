@@ -10,6 +10,7 @@ from abgate.catalog.resolved import Catalog
 from abgate.config.load import Config
 from abgate.errors import InputError, StoreError
 from abgate.pacing import off_loop
+from abgate.rollout.adoption import CONFIG, adopt, join
 from abgate.rollout.change import Change
 from abgate.rollout.consequences import consequences, describe_edit, refuse_contradictions
 from abgate.rollout.event_evidence import with_evidence
@@ -27,7 +28,7 @@ from abgate.traffic.snapshot import Snapshot
 _POLL_SECONDS = 0.2
 _WAIT_FOR_LIVE, _WAIT_FOR_SILENT = 5.0, 0.5
 _LONGEST_REFUSAL = 4000  # characters of it that an event keeps
-_CONFIG = Intent("config")
+_CONFIG = Intent(CONFIG)
 
 log = logging.getLogger("abgate.control")
 
@@ -62,11 +63,10 @@ class Rollout:
 
     async def start_serving(self, tasks: Tasks) -> None:
         async with self._committing(_CONFIG) as change:  # no wait for a predecessor that was killed
-            change.upgrade_promotions()
             if running_peers := await processes.serving(change.transaction, self.writer.process):
-                await change.use(self.catalog)
+                await join(change, self.catalog)
             else:
-                await change.adopt(self.catalog)
+                await adopt(change, self.catalog)
             # From now on, others wait for this process to take up their changes.
             await processes.beat(change.transaction, self.writer.process, self._generation)
         for version in self.catalog.definitions.contradicted:
@@ -75,9 +75,9 @@ class Rollout:
         tasks.spawn(self._adopt_after(running_peers))
 
     @asynccontextmanager
-    async def change(self, intent: Intent | str) -> AsyncIterator[Change]:
+    async def change(self, intent: Intent) -> AsyncIterator[Change]:
         """Change the state, as it is in the store now. Ends once the live processes serve the result."""
-        async with self._committing(Intent(intent) if isinstance(intent, str) else intent) as change:
+        async with self._committing(intent) as change:
             yield change
         with suppress(StoreError):  # the change is committed, whatever happens now
             await self._wait_for_others(self._generation)  # even with no event: another may just have made it
@@ -113,7 +113,7 @@ class Rollout:
             changes = consequences(change.snapshot, catalog)
             change.record("reload", change=" ".join([describe_edit(change.catalog, catalog), *changes]))
             change.state.reloads += 1
-            await change.adopt(catalog)
+            await adopt(change, catalog)
         return changes
 
     @asynccontextmanager
@@ -145,7 +145,7 @@ class Rollout:
             with suppress(StoreError):
                 if not running_peers & await processes.serving(self.database, self.writer.process):
                     async with self.change(_CONFIG) as change:
-                        await change.adopt(self.catalog)
+                        await adopt(change, self.catalog)
 
     async def _follow(self) -> None:
         while True:
@@ -166,7 +166,7 @@ class Rollout:
             generation, state = await read_state(reader)
             catalog = self.catalog
             if state.definitions != self.snapshot.state.definitions:
-                catalog = catalog.with_stored(await read_stored(reader, catalog.stored))
+                catalog = await off_loop(catalog.with_stored, await read_stored(reader, catalog.stored))
             if self.serving and self.reloads not in (None, state.reloads):
                 try:
                     catalog = await off_loop(load_again, catalog)

@@ -1,5 +1,6 @@
 """Prompts as an operator sees them: their versions, which is in effect, and where it is used."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -32,10 +33,11 @@ class PromptView(Struct, frozen=True):
 
 
 def prompt_views(catalog: Catalog, names: Iterable[str] | None = None) -> list[PromptView]:
+    users = _users(catalog)
     stored = {each.reference: each for each in catalog.stored.versions}
 
     def version_view(reference: str, text: PromptVersion) -> VersionView:
-        version = VersionView(text.system, text.variables, users_of(catalog, reference))
+        version = VersionView(text.system, text.variables, users[reference])
         if (added := stored.get(reference)) and added.equals(text):
             return replace(version, author=added.author, reason=added.reason, created_at=added.created_at)
         return version
@@ -48,7 +50,7 @@ def prompt_views(catalog: Catalog, names: Iterable[str] | None = None) -> list[P
             active=prompt.active,
             override=catalog.prompts.overrides.get(name),
             effective=catalog.prompts.effective(name),
-            used_by=users_of(catalog, name),
+            used_by=users[name],
         )
 
     return [view(name) for name in (catalog.prompts.declared if names is None else names)]
@@ -56,14 +58,16 @@ def prompt_views(catalog: Catalog, names: Iterable[str] | None = None) -> list[P
 
 def users_of(catalog: Catalog, reference: str) -> list[str]:
     """The aliases, variants and evals that hold exactly this reference."""
-    ai, experiments = catalog.config.settings.ai, catalog.config.experiments
-    return [
-        *(f"alias {name}" for name, alias in ai.models.items() if alias.prompt == reference),
-        *(
-            f"variant {name}/{variant.name}"
-            for name, test in experiments.ab_tests.items()
-            for variant in test.variants
-            if catalog.reference_of(variant) == reference
-        ),
-        *(f"eval {name}" for name, spec in experiments.evals.items() if spec.prompt == reference),
-    ]
+    return _users(catalog)[reference]
+
+
+def _users(catalog: Catalog) -> defaultdict[str | None, list[str]]:
+    users = defaultdict(list)
+    for name, alias in catalog.config.settings.ai.models.items():
+        users[alias.prompt].append(f"alias {name}")
+    for name, test in catalog.tests.items():
+        for variant in test.spec.variants:
+            users[catalog.reference_of(variant)].append(f"variant {name}/{variant.name}")
+    for name, spec in catalog.evals.items():
+        users[spec.prompt].append(f"eval {name}")
+    return users

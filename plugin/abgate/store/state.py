@@ -47,6 +47,7 @@ class Ruling(Struct, frozen=True):
 
 
 class RampProgress(Struct, frozen=True):
+    experiment: str
     share: float  # not the step's number, which an edit of the steps would give another meaning
     since: float = field(default_factory=time)
 
@@ -82,7 +83,7 @@ class Event(Struct, frozen=True):
 
     def __str__(self) -> str:
         subject = "/".join(filter(None, (self.experiment, self.variant, self.prompt_name, self.version)))
-        said = " ".join(filter(None, (self.reason, self.change)))
+        said = " ".join(f"{self.reason} {self.change or ''}".split())  # one line of a log
         return f"{self.kind}{f' of {subject}' if subject else ''} by {self.actor}: {said}"
 
 
