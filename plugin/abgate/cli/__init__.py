@@ -14,6 +14,7 @@ _COMMANDS = {
     "demo": "see a whole experiment on a simulated provider",
     "run": "run an eval against a prompt, a model or a test's variants",
     "compare": "compare runs case by case",
+    "judge": "hold a judge against answers that people labelled",
     "status": "show the live results of the A/B tests",
     "outcomes": "import outcomes, such as orders, from a file",
     "dataset": "turn captured requests into an eval's dataset",

@@ -19,18 +19,23 @@ from abgate.store.recipes import Candidate, RunRequest, RunTarget
 async def plan_job(catalog: Catalog, request: RunRequest, targets: Sequence[RunTarget] | None = None) -> Job:
     """Raises InputError for whatever would stop the run. `targets` are an earlier run's, to score again."""
     name, spec = _eval(catalog, request)
-    config, judge = catalog.config, catalog.config.experiments.judge
-    if request.judge and not (judge and judge.model == request.judge):
-        judge = Judge(model=plain_alias(catalog, request.judge))
     return await off_loop(
         make_job,
         name,
         spec,
         targets or _targets(catalog, request, spec),
-        folder=config.folder,
-        judge=judge,
+        folder=catalog.config.folder,
+        judge=choose_judge(catalog, request.judge),
         models_behind=catalog.models_behind,
     )
+
+
+def choose_judge(catalog: Catalog, alias: str | None) -> Judge | None:
+    """The config's judge, with its params, unless `alias` names another."""
+    judge = catalog.config.experiments.judge
+    if alias and not (judge and judge.model == alias):
+        return Judge(model=plain_alias(catalog, alias))
+    return judge
 
 
 def _eval(catalog: Catalog, request: RunRequest) -> tuple[str, Eval]:
