@@ -6,6 +6,7 @@ import shutil
 from time import time
 
 import pytest
+import yaml
 
 from abgate.store.schema import MIGRATIONS, open_database
 from tests.harness import abgate, eventually, in_process
@@ -103,3 +104,13 @@ async def test_the_interrupted_run_is_resumed_without_asking_again(config, provi
     async with in_process(config) as gateway:
         run = await gateway.admin("GET", f"/evals/runs/{INTERRUPTED_RUN}")
     assert (run["status"], run["done"]) == ("finished", 6)
+
+
+async def test_its_promotion_now_outlasts_a_change_of_weights(config):
+    async with in_process(config) as gateway:
+        edited = yaml.safe_load(gateway.path.read_text())
+        edited["ai"]["experiments"]["ab_tests"]["launch"]["variants"][0]["weight"] += 1
+
+        (change,) = (await gateway.reload(edited))["changes"]
+
+        assert "new stays promoted" in change

@@ -21,6 +21,7 @@ from abgate.rollout.intent import Intent
 from abgate.rollout.promotion import promote_if_due
 from abgate.store.database import Reader
 from abgate.store.ledger import read_ledger, read_ledgers
+from abgate.store.revisions import read_definition
 from abgate.traffic.snapshot import Snapshot
 
 _TESTS_A_QUERY = 10  # the event loop is free between queries
@@ -132,7 +133,7 @@ async def _breaches(look: _Look) -> list[Breach]:
         return []
     arms, promotion = evidence.test.arms, snapshot.promotions.get(test.name)
     if promotion and promotion.revision and promotion.revision != test.revision:
-        arms = await _with_figures_from(reader, promotion.revision, arms)
+        arms = await _with_figures_from(reader, test.name, promotion.revision, arms)
     return breaches(
         arms,
         evidence.ledger.recent,
@@ -143,12 +144,15 @@ async def _breaches(look: _Look) -> list[Breach]:
     )
 
 
-async def _with_figures_from(reader: Reader, revision: str, arms: list[Arm]) -> list[Arm]:
+async def _with_figures_from(reader: Reader, name: str, revision: str, arms: list[Arm]) -> list[Arm]:
     """A promotion outlives a change of weights, which leaves the split's figures in an earlier revision."""
     earlier, joined = await read_ledger(reader, revision), []
     prefix = promoted_measure("")
+    definition = await read_definition(reader, name, revision)
+    known = [variant.name for variant in definition.variants] if definition else [arm.name for arm in arms]
     for arm in arms:
-        split = earlier.tally(arm.name).measures
+        is_renamed_control = arm is arms[0] and arm.name not in known
+        split = earlier.tally(known[0] if is_renamed_control else arm.name).measures
         measures = {name: sums for name, sums in split.items() if not name.startswith(prefix)}
         measures |= {name: sums for name, sums in arm.measures.items() if name.startswith(prefix)}
         joined.append(Arm(arm.name, arm.weight, measures, paused=arm.paused))
