@@ -85,7 +85,7 @@ async def test_the_order_of_arrival_and_repeats_change_nothing(database, seed):
 )
 async def test_the_window_runs_from_the_start_of_the_first_request(database, at, counts):
     async with writing(database) as writer:
-        writer.put(request_of("ada", created_at=START + 30.5, latency_ms=30_000.0))
+        writer.put(request_of("ada", created_at=START + 0.5, latency_ms=30_000.0))
         writer.put(request_of("ada", created_at=START + 5 * DAY))
 
     assert await report(database, order("ada", 1, at=at)) == Receipt(accepted=1)

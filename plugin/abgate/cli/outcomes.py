@@ -14,6 +14,7 @@ from abgate.config.settings import Experiments
 from abgate.datasets.rows import Table, read_table
 from abgate.errors import InputError
 from abgate.evidence.metrics import outcome_metrics
+from abgate.loop import run_fast
 from abgate.rollout.load import load_for_reading
 from abgate.store.database import PAUSE_FOR_OTHER_WRITERS
 from abgate.store.outcome_staging import staged
@@ -23,7 +24,7 @@ from abgate.store.state import read_salt
 from abgate.traffic.outcome_reports import OutcomeReport, ReportReader
 
 _COLUMNS = OutcomeReport.__struct_fields__
-_BATCH = 4096
+_BATCH = 8192  # which holds the write lock for about a third of a second
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     unused = [name for name in table.columns if name not in _COLUMNS]
     if unused and (absent := [name for name in _COLUMNS if name not in table.columns]):
         print(f"Note: ignoring {', '.join(unused)}. The file has no {' or '.join(absent)}.", file=sys.stderr)
-    receipt = asyncio.run(_import(args.file, table, experiments))
+    receipt = run_fast(_import(args.file, table, experiments))
     if args.json:
         print(msgspec.json.format(msgspec.json.encode(receipt)).decode())
     else:
@@ -74,9 +75,8 @@ async def _import(path: Path, table: Table, experiments: Experiments) -> Receipt
 
 def _rows(path: Path, table: Table, reader: ReportReader) -> Iterator[tuple[Reported, bool]]:
     for place, row in table.rows():
-        unit, metric, value, given_id, at = (row.get(name, "").strip() for name in _COLUMNS)
-        report = OutcomeReport(unit=unit, metric=metric, value=value, id=given_id, at=at)
+        report = OutcomeReport(*[row.get(name, "").strip() for name in _COLUMNS])
         outcome = reader.read(report, f"{path}, {place}")
-        if not given_id:
+        if not report.id:
             outcome = outcome._replace(key=reader.content_key(outcome))
-        yield Reported(outcome, unit), bool(given_id)
+        yield Reported(outcome, str(report.unit)), bool(report.id)

@@ -96,7 +96,7 @@ async def _enrol_requests(transaction: Transaction, units: Mapping[str, str]) ->
     Make those that `units`, by the application's id, call for. Returns their revisions.
     """
     rows = await transaction.fetch_among(
-        """SELECT revision, unit, created_at - latency_ms / 1000, created_at, variant, '{}'
+        """SELECT revision, unit, created_at, created_at, variant, '{}'
            FROM ai_experiment_assignments WHERE request_id IN ({among})
            AND keyed_by = 'generated_id' AND role = 'assigned' AND outcome <> 'rejected'""",
         list(units),

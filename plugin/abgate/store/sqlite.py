@@ -23,6 +23,7 @@ _SETTINGS = (
     "journal_mode = WAL",
     "wal_autocheckpoint = 2000",
     "synchronous = FULL",
+    "cache_size = -8192",  # KiB: enough that a large batch writes each page of an index once
     "secure_delete = ON",  # FAST would leave the text of an expired capture in the free pages
     f"journal_size_limit = {64 << 20}",  # or the log stays as large as a long backup once made it
 )

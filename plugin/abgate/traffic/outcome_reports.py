@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import blake2b
 from time import time
@@ -20,7 +19,8 @@ _TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _YEAR_2000, _YEAR_2200 = 946_684_800, 7_258_118_400
 _SECONDS = re.compile(r"\d{9,}(\.\d+)?")
-_YEAR_FIRST = re.compile(r"(\d{4})[/.](\d\d?)[/.](\d\d?)(.*)")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_YEAR_FIRST = re.compile(r"(\d{4})[/.-](\d\d?)[/.-](\d\d?)(.*)")
 _YEAR_LAST = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-](\d{4})(.*)")
 _CLOCK = re.compile(r"\d\d:\d\d(:\d\d([.,]\d)?)?")
 
@@ -58,15 +58,9 @@ class ReportReader:
             at, slack = read_time(report.at or 0) if dated else (self._now, UNDATED_SLACK)
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
-        return UnitOutcome(
-            key=None if report.id in (None, "") else self._key(f"id\0{report.metric}\0{report.id}"),
-            unit=unit_hash(str(report.unit), self._salt),
-            metric=report.metric,
-            value=value,
-            at=at,
-            slack=slack,
-            dated=int(dated),
-        )
+        key = None if report.id in (None, "") else self._key(f"id\0{report.metric}\0{report.id}")
+        unit = unit_hash(str(report.unit), self._salt)
+        return UnitOutcome(key, unit, report.metric, value, at, slack, int(dated))
 
     def content_key(self, outcome: UnitOutcome) -> int:
         """A key for a file's row that has no id, by which it is known when the file is imported again."""
@@ -83,7 +77,7 @@ def read_value(given: float | str | None) -> float:
         return 1.0
     value = given
     if isinstance(value, str):
-        if _THOUSANDS.fullmatch(value.strip()):
+        if "," in value and _THOUSANDS.fullmatch(value.strip()):
             raise InputError(f"the value {value!r} could be read two ways; write it with a point or no comma")
         number = _TRUTHS.get(value.strip().lower())
         number = read_number(value) if number is None else number
@@ -108,24 +102,30 @@ def read_time(given: float | str) -> tuple[float, float]:
 
 
 def _read_date(text: str) -> tuple[float, float]:
-    iso = text.removesuffix(" UTC")
-    if parts := _YEAR_FIRST.fullmatch(iso):
-        iso = _iso(parts[1], parts[2], parts[3], parts[4])
-    elif parts := _YEAR_LAST.fullmatch(iso):
+    iso = (text if _ISO.match(text) else _reordered(text)).removesuffix(" UTC")
+    try:
+        moment = datetime.fromisoformat(iso)
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp(), _span(iso)
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"the time {text[:100]!r} cannot be read; write it as 2026-03-31, 2026-03-31T14:30:00+02:00 "
+            "or seconds since 1970"
+        ) from None
+
+
+def _reordered(text: str) -> str:
+    """A date as a spreadsheet writes it, in ISO's order."""
+    if parts := _YEAR_FIRST.fullmatch(text):
+        return _iso(parts[1], parts[2], parts[3], parts[4])
+    if parts := _YEAR_LAST.fullmatch(text):
         month, day = sorted((int(parts[1]), int(parts[2])))
         if month != day <= 12:
             raise InputError(
                 f"the date {text[:100]!r} could be read two ways; "
                 f"write {_iso(parts[3], month, day)} or {_iso(parts[3], day, month)}"
             )
-        iso = _iso(parts[3], month, day, parts[4])
-    with suppress(ValueError, OverflowError):
-        moment = datetime.fromisoformat(iso)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), _span(iso)
-    raise InputError(
-        f"the time {text[:100]!r} cannot be read; write it as 2026-03-31, 2026-03-31T14:30:00+02:00 "
-        "or seconds since 1970"
-    )
+        return _iso(parts[3], month, day, parts[4])
+    return text
 
 
 def _iso(year: str, month: int | str, day: int | str, clock: str = "") -> str:
