@@ -82,6 +82,10 @@ def test_the_control_wins_when_every_challenger_was_dropped():
     assert (found.winner, found.hold, found.lead) == ("control", None, pytest.approx(0.1))
 
 
+def test_the_last_challenger_left_wins_where_the_control_has_no_weight():
+    assert verdict(Arm("control", 0), arm("b", 0.8), arm("c", 0.7, dropped=True)).winner == "b"
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_no_variant_wins_while_it_errs_more(order):
     found = verdict(*[arm("a", 0.5), arm("b", 0.9, errors=0.02)][::order])

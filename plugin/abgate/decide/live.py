@@ -71,12 +71,12 @@ def _best_variant(test: LiveTest) -> LiveVerdict:
 
 
 def _last_one_left(test: LiveTest) -> LiveVerdict:
-    """The control wins once its challengers are dropped, or paused after they were shown to be worse."""
-    others = [arm for arm in test.arms[1:] if arm.weight]
+    """It wins once its rivals are dropped, or paused after they were shown to be worse."""
+    others = [arm for arm in test.arms if arm.weight and not arm.serving]
     paused = [arm for arm in others if not arm.dropped]
-    if test.control.serving and others and not doubt_about(test, test.control, paused, test.alpha):
-        verdict = _win(test, test.control, ranked(test, others))
-        return replace(verdict, hold="it gets all of the traffic already") if paused else verdict
+    if test.serving and others and not doubt_about(test, test.serving[0], paused, test.alpha):
+        verdict = _win(test, test.serving[0], ranked(test, others))
+        return replace(verdict, hold=f"{paused[0].name} is paused") if paused else verdict
     idle = [
         f"{arm.name} {'is paused' if arm.paused else 'was dropped' if arm.dropped else 'has weight 0'}"
         for arm in test.arms

@@ -96,7 +96,8 @@ def _table(test: "LiveResults") -> Table:
 
 def _metric_rows(name: str, metric: "MetricResults") -> Iterator[_Row]:
     is_traffic = metric.source == "traffic"
-    show = numbers.money if is_traffic and name == "cost_per_unit" else numbers.number
+    is_money = is_traffic and name == "cost_per_unit"
+    show = numbers.money if is_money else numbers.number
     notes = ["decides"] if metric.decides else []
     if metric.better == "lower" and not is_traffic:
         notes.append("lower is better")
@@ -105,14 +106,18 @@ def _metric_rows(name: str, metric: "MetricResults") -> Iterator[_Row]:
     if metric.decides:
         yield "  difference", [numbers.number(each.difference, signed=True) for each in metric.variants]
     if metric.decides or any(each.interval for each in metric.variants):
-        yield "  interval", [_interval(each.interval) for each in metric.variants]
+        yield "  interval", [_interval(each.interval, is_money=is_money) for each in metric.variants]
     if metric.source in ("rating", "score"):
         label = "  rated units" if metric.source == "rating" else "  scored units"
         yield label, [numbers.count(each.units) for each in metric.variants]
 
 
-def _interval(bounds: tuple[float, float] | None) -> str:
-    return " to ".join(numbers.number(bound, signed=True) for bound in bounds or ()) or numbers.UNKNOWN
+def _interval(bounds: tuple[float, float] | None, *, is_money: bool) -> str:
+    if bounds is None:
+        return numbers.UNKNOWN
+    if is_money:
+        return " to ".join(("-" if bound < 0 else "+") + numbers.money(abs(bound)) for bound in bounds)
+    return " to ".join(numbers.number(bound, signed=True) for bound in bounds)
 
 
 def _traffic_figures(variant: "VariantResults") -> dict[str, str]:
