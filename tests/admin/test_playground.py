@@ -6,6 +6,7 @@ import pytest
 
 from abgate.evals import playground
 from abgate.testing import Scripted
+from tests.admin.dashboard.visits import BEARER
 from tests.harness import V1, V2, eventually
 
 HELLO = {"model": "small", "messages": [{"role": "user", "content": "hello"}]}
@@ -90,3 +91,27 @@ async def test_calls_past_the_limit_are_refused_until_the_others_end(gateway, pr
     go_on.set()
     await waiting
     await gateway.admin("POST", "/try", HELLO)
+
+
+@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+async def test_a_misshapen_message_or_tool_is_never_a_server_error(serve, kind):
+    gateway = await serve(kind=kind)
+    odd = [None, 7, "text", [], [7], {}, [{}], [{"type": "image_url"}], [{"function": 7}], [{"function": {}}]]
+    bodies = [{"tools": [{"function": value}]} for value in odd]
+    bodies += [
+        {"params": {name: value}} for name in ("response_format", "tool_choice", "stop") for value in odd
+    ]
+    bodies += [
+        {"messages": [{"role": role, name: value}]}
+        for role, name in [
+            ("system", "content"),
+            ("user", "content"),
+            ("tool", "content"),
+            ("assistant", "tool_calls"),
+        ]
+        for value in odd
+    ]
+    for body in bodies:
+        trial = HELLO | {"prompt": "greeting"} | body
+        response = await gateway.request("POST", "/experiments/try", json=trial, headers=BEARER)
+        assert response.status in (200, 400, 502), body

@@ -22,6 +22,14 @@ class ResolvedPrompt:
         return template.fill(self.template, {**self.defaults, **variables}) if variables else self._by_default
 
     @property
+    def name(self) -> str:
+        return self.reference.partition("/")[0]
+
+    @property
+    def version(self) -> str:
+        return self.reference.partition("/")[2]
+
+    @property
     def required(self) -> list[str]:
         """The variables that have no default."""
         return [name for name in template.variables(self.template) if name not in self.defaults]

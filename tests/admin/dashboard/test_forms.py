@@ -1,7 +1,11 @@
 """Confirmations and forms, filled in as a browser without JavaScript does."""
 
+from typing import get_args
+
 import pytest
 
+from abgate.admin.dashboard.wording import EVENTS
+from abgate.store.state import EventKind
 from abgate.testing import Scripted
 from tests.admin.dashboard.visits import (
     ADMINS,
@@ -103,14 +107,14 @@ async def test_an_override_warns_of_a_test_that_restarts_and_of_a_variable_with_
 
 @pytest.mark.parametrize(("lines", "between"), [(80, "\n"), (80, " "), (9000, "\n")])
 async def test_a_change_far_down_a_long_prompt_is_in_view(serve, lines, between):
-    rules = [f"Rule {number}." for number in range(1, lines + 1)]
+    rules = [f"Rule {number} holds." for number in range(1, lines + 1)]
     changed = [*rules[:69], "Never refund.", *rules[70:]]
     gateway = await serve(prompts=prompts(between.join(rules), between.join(changed)))
 
     page = text_of(await read(gateway, "/override", prompt_name="greeting", version="v2"))
 
-    assert "Rule 70." in page and "Never refund." in page
-    assert "Rule 60." not in page and "Rule 80." not in page
+    assert "Rule 70 " in page and "Never refund." in page
+    assert "Rule 60 " not in page and "Rule 80 " not in page
 
 
 async def test_versions_that_differ_only_in_a_variable_show_that(serve):
@@ -191,6 +195,62 @@ async def test_ending_a_test_warns_where_callers_lose_what_was_promoted(serve):
     page = text_of(await read(gateway, "/end-test", experiment="brief"))
 
     assert "small with no prompt from abgate" in page and "They no longer get challenger" in page
+
+
+async def test_the_prompt_pages_go_by_the_version_that_a_test_has_promoted(serve):
+    gateway = await serve(**NO_TEST)
+    await start_test(gateway, {"prompt": "greeting/v2"}, name="brief")
+    await gateway.admin("PUT", "/promotions", {"experiment": "brief", "variant": "challenger"})
+
+    assert (await open_form(gateway, "/playground", prompt_name="greeting")).fields["system"] == V2
+    assert "test brief get v2" in text_of(await read(gateway, "/prompt", prompt_name="greeting"))
+    override = await read(gateway, "/override", prompt_name="greeting", version="v2")
+    assert "Callers of chat do not get it before brief ends" in text_of(override)
+
+
+async def test_the_next_test_keeps_what_its_form_does_not_ask_about(serve):
+    gateway = await serve(**NO_TEST)
+    variants = [
+        {"name": name, "model": "chat", "prompt": f"greeting/{name}", "weight": 1} for name in ("v1", "v2")
+    ]
+    scores = {"said": {"scorer": "semantic_similarity", "expected": "said", "threshold": 0.1}}
+    test = {
+        "alias": "chat",
+        "variants": variants,
+        "online_scores": scores,
+        "metric": "said",
+        "assign_by": "header:X-Chat",
+    }
+    await gateway.admin("PUT", "/ab-tests/first", test)
+    await gateway.admin("PUT", "/promotions", {"experiment": "first", "variant": "v2"})
+
+    review = await start_test(gateway, {"after": "first"}, model="small", goal="cost", ramp="true")
+
+    assert "90% control chat with greeting/v2 10% challenger small with greeting/v2" in review
+    assert "20%, 40%, 80%, 100%" in review
+    (running,) = (await gateway.admin("GET", "/ab-tests"))["ab_tests"]
+    assert (running["name"], running["metric"], running["assign_by"]) == ("small", "said", "header:X-Chat")
+
+
+async def test_a_failed_request_and_an_erred_score_say_why(serve, provider):
+    scores = {"fine": {"scorer": "llm_judge", "expected": "It is fine"}}
+    gateway = await serve(test={"online_scores": scores}, judge={"model": "small"})
+    await gateway.chat(request_id="unjudged")
+
+    async def is_scored():
+        return (await gateway.admin("GET", "/requests/unjudged"))["scores"]
+
+    (score,) = await eventually(is_scored)
+    provider.respond = lambda received: Scripted(status=500)
+    await gateway.chat(request_id="failed")
+
+    assert "verdict" in score["error"]
+    assert score["error"][1:] in text_of(await read(gateway, "/request", id="unjudged"))
+    assert "The provider answered 500" in await read(gateway, "/request", id="failed")
+
+
+def test_every_kind_of_event_has_its_words():
+    assert EVENTS.keys() == set(get_args(EventKind))
 
 
 async def test_a_draft_is_tried_on_a_captured_request_with_its_variables(serve, provider):

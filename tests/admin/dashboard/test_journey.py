@@ -45,7 +45,7 @@ async def test_a_version_a_try_an_eval_a_test_a_promotion_and_the_next_test(page
     await enter(page, gateway, "/prompts")
     await go("Edit support")
     await page.get_by_label("Your draft").fill(KIND)
-    await page.get_by_label("who", exact=True).fill("everyone")
+    await page.get_by_role("textbox", name="who", exact=True).fill("everyone")
     await page.get_by_label("Message 1").fill("My parcel is lost")
     await go("Try both")
     await expect(page.locator("#answers pre")).to_have_text(["So sorry!", "No."])
@@ -70,7 +70,8 @@ async def test_a_version_a_try_an_eval_a_test_a_promotion_and_the_next_test(page
 
     await go("Prompts")
     await go("Edit support")
-    await expect(page.get_by_label("Your draft")).not_to_have_value(KIND)  # that draft was saved
+    await expect(page.get_by_label("Your draft")).to_have_value(KIND)
+    await expect(page.get_by_role("button", name="Start afresh")).to_be_hidden()  # that draft was saved
     await page.get_by_label("Your draft").fill(KINDER)
     await go("Save the version")
     await go("Start a test with it")
@@ -83,12 +84,12 @@ async def test_a_version_a_try_an_eval_a_test_a_promotion_and_the_next_test(page
 async def test_typed_text_outlasts_a_refresh_and_a_sign_in_that_has_ended(page, gateway, provider):
     async def is_all_there():
         await expect(page.get_by_label("Your draft")).to_have_value(KIND)
-        await expect(page.get_by_label("who", exact=True)).to_have_value("everyone")
+        await expect(page.get_by_role("textbox", name="who", exact=True)).to_have_value("everyone")
         await expect(page.get_by_label("Message 1")).to_have_value("Hello")
 
     await enter(page, gateway, "/playground?prompt_name=support")
     await page.get_by_label("Your draft").fill(KIND)
-    await page.get_by_label("who", exact=True).fill("everyone")
+    await page.get_by_role("textbox", name="who", exact=True).fill("everyone")
     await page.get_by_label("Message 1").fill("Hello")
     await page.reload()
     await is_all_there()

@@ -1,6 +1,8 @@
-"""What the forms offer to choose from, as values with their words."""
+"""What the forms offer to choose from, as values with their words, and what they begin with."""
 
+from abgate.catalog.prompts import ResolvedPrompt
 from abgate.catalog.resolved import Catalog
+from abgate.traffic.snapshot import Snapshot
 
 
 def plain_aliases(catalog: Catalog) -> dict[str, str]:
@@ -22,5 +24,21 @@ def aliases_with(catalog: Catalog, prompt_name: str | None) -> list[str]:
     """The plain aliases, beginning with those that are given a version of this prompt."""
     pairs = [*catalog.prompt_of.items()]
     pairs += [(v.spec.model, v.prompt) for test in catalog.tests.values() for v in test.variants if v.prompt]
-    users = {alias for alias, prompt in pairs if prompt.reference.partition("/")[0] == prompt_name}
+    users = {alias for alias, prompt in pairs if prompt.name == prompt_name}
     return sorted(plain_aliases(catalog), key=lambda alias: alias not in users)
+
+
+def promoted_versions(snapshot: Snapshot, prompt_name: str) -> dict[str, str]:
+    """By test, the version of this prompt that a promoted variant serves."""
+    versions = {}
+    for test, promotion in snapshot.promotions.items():
+        prompt = snapshot.catalog.test(test).variant(promotion.variant).prompt
+        if prompt and prompt.name == prompt_name and (test, promotion.variant) not in snapshot.pauses:
+            versions[test] = prompt.version
+    return versions
+
+
+def current_version(snapshot: Snapshot, prompt_name: str) -> ResolvedPrompt:
+    """The one to beat: a promoted version, else the one in effect."""
+    promoted = next(iter(promoted_versions(snapshot, prompt_name).values()), None)
+    return snapshot.catalog.prompts.resolve(f"{prompt_name}/{promoted}" if promoted else prompt_name)

@@ -9,7 +9,7 @@ from operator import eq
 from abgate.catalog.prompts import ResolvedPrompt
 
 # Lines, and sentences too, for a prompt that is one long line.
-_PIECE_ENDS = re.compile(r"(?<=\n)|(?<=[.!?] )|(?<=[\u3002\uff01\uff1f])")
+_PIECE_ENDS = re.compile(r"(?<=\n)|(?<=\D[.!?] )|(?<=[\u3002\uff01\uff1f])")
 _CONTEXT = 2  # pieces on each side of a change
 _MOST_PIECES = 3000  # matching takes quadratic time, so more than these are shown as one passage
 

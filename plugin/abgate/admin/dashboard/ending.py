@@ -30,7 +30,7 @@ async def confirm_end(snapshot: Snapshot, given: OneTest) -> View:
     name = promoted_in(snapshot, test.name)
     promoted = test.variant(name) if name else None
     keepable = _keepable(snapshot, test.name)
-    users = users_of(catalog, keepable.reference.partition("/")[0]) if keepable else []
+    users = users_of(catalog, keepable.name) if keepable else []
     own = {f"alias {alias}", *(f"variant {test.name}/{each.name}" for each in test.variants)}
     context = {
         "test": test,
@@ -62,11 +62,7 @@ def _keepable(snapshot: Snapshot, name: str) -> ResolvedPrompt | None:
         return None
     alias, variant = authoring.stored_test(catalog, name).alias, catalog.test(name).variant(promoted)
     prompt, followed = variant.prompt, catalog.reference_of(Variant(model=alias))
-    if (
-        prompt is None
-        or prompt == catalog.prompt_of.get(alias)
-        or prompt.reference.partition("/")[0] != followed
-    ):
+    if prompt is None or prompt == catalog.prompt_of.get(alias) or prompt.name != followed:
         return None
     return prompt if _sends_the_same(catalog, variant, alias, prompt) else None
 

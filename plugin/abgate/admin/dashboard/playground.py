@@ -1,4 +1,4 @@
-"""The playground: a draft of a prompt is tried beside the version in effect, given an eval, and saved."""
+"""The playground: a draft of a prompt is tried beside the current version, given an eval, and saved."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from abgate import template
 from abgate.admin.dashboard.answers import Redirect, View
-from abgate.admin.dashboard.choices import aliases_with, plain_aliases
+from abgate.admin.dashboard.choices import aliases_with, current_version, plain_aliases
 from abgate.admin.dashboard.prompts import find_prompt
 from abgate.admin.evals import OneRun
 from abgate.admin.fields import FieldError, problems_at
@@ -17,7 +17,6 @@ from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
 from abgate.admin.writes import Reason
 from abgate.catalog.prompts import ResolvedPrompt
-from abgate.catalog.resolved import Catalog
 from abgate.config.settings import GoldenCase
 from abgate.evals.planning import plain_alias
 from abgate.evals.playground import Playground, Tried
@@ -30,6 +29,7 @@ from abgate.store.database import Database
 from abgate.store.recipes import Candidate, RunRequest
 from abgate.store.requests import read_request
 from abgate.store.runs import read_run
+from abgate.traffic.snapshot import Snapshot
 from abgate_hooks.dialects.content import text_of
 
 pages = Operations()
@@ -39,7 +39,7 @@ _DRAFT = "Your draft"
 
 
 class Opened(Struct, frozen=True):
-    """The draft starts from `version`, or from nothing. The last three are of a form that comes back."""
+    """The draft starts from `version`, else from the current one. The last three are as typed."""
 
     prompt_name: Name | None = None
     version: Name | None = None
@@ -75,28 +75,28 @@ class SideBySide:
 
 
 @pages.add("GET", "playground", needs="write_prompts")
-async def show_playground(catalog: Catalog, given: Opened) -> View:
-    return View("playground.html", _context(catalog, given))
+async def show_playground(snapshot: Snapshot, given: Opened) -> View:
+    return View("playground.html", _context(snapshot, given))
 
 
 @pages.add("POST", "playground", needs="write_prompts")
 async def use_playground(
     rollout: Rollout, database: Database, playground: Playground, runs: Runs, person: Person, given: Draft
 ) -> View | Redirect:
-    catalog = rollout.catalog
-    context = _context(catalog, given)
+    snapshot = rollout.snapshot
+    context = _context(snapshot, given)
     if given.action == "save":
         return await _save(rollout, person, given)
     if not given.model:
         raise FieldError({"model": "this is needed"})
     with problems_at("model"):
-        model = plain_alias(catalog, given.model)
+        model = plain_alias(snapshot.catalog, given.model)
     if given.action == "try":
         conversations = await _conversations(database, given)
-        context["trials"] = await _try(playground, model, _prompts(catalog, given), conversations)
+        context["trials"] = await _try(playground, model, _prompts(snapshot, given), conversations)
     else:
         person.require("run_evals")
-        run_id = await runs.start_once(_run_request(catalog, model, given), may_promote=False)
+        run_id = await runs.start_once(_run_request(snapshot, model, given), may_promote=False)
         context["run"] = await read_run(database, run_id)
     return View("playground.html", context)
 
@@ -106,17 +106,18 @@ async def show_progress(database: Database, given: OneRun) -> View:
     return View("playground_run.html", {"run": await read_run(database, given.id)})
 
 
-def _context(catalog: Catalog, given: Opened) -> dict[str, object]:
+def _context(snapshot: Snapshot, given: Opened) -> dict[str, object]:
+    catalog = snapshot.catalog
     prompt = find_prompt(catalog, given.prompt_name) if given.prompt_name else None
-    initial = _initial(catalog, given)
+    initial = _initial(snapshot, given)
     text = given.system or (initial.template if initial else "")
-    defaults = _defaults(catalog, given)
+    defaults = _defaults(snapshot, given)
     taken = prompt.versions if prompt else {}
     return {
         "prompt": prompt,
         "version": given.version,
         "initial": initial,
-        "current": catalog.prompts.resolve(prompt.name) if prompt else None,
+        "current": current_version(snapshot, prompt.name) if prompt else None,
         "variables": {name: defaults.get(name, "") for name in template.placeholders(text)},
         "request_id": given.request_id,
         "most_inputs": _MOST_INPUTS,
@@ -128,14 +129,15 @@ def _context(catalog: Catalog, given: Opened) -> dict[str, object]:
     }
 
 
-def _initial(catalog: Catalog, given: Opened) -> ResolvedPrompt | None:
-    reference = "/".join(filter(None, (given.prompt_name, given.version)))
-    return catalog.prompts.resolve(reference) if given.prompt_name else None
+def _initial(snapshot: Snapshot, given: Opened) -> ResolvedPrompt | None:
+    if given.prompt_name and given.version:
+        return snapshot.catalog.prompts.resolve(f"{given.prompt_name}/{given.version}")
+    return current_version(snapshot, given.prompt_name) if given.prompt_name else None
 
 
-def _defaults(catalog: Catalog, given: Opened) -> dict[str, str]:
+def _defaults(snapshot: Snapshot, given: Opened) -> dict[str, str]:
     """A field that is emptied takes its variable's default away."""
-    initial = _initial(catalog, given)
+    initial = _initial(snapshot, given)
     defaults = dict(initial.defaults) if initial else {}
     for name, value in zip(given.variable, given.default, strict=False):
         if value:
@@ -145,18 +147,18 @@ def _defaults(catalog: Catalog, given: Opened) -> dict[str, str]:
     return defaults
 
 
-def _draft(catalog: Catalog, given: Draft) -> ResolvedPrompt:
-    defaults, used = _defaults(catalog, given), template.placeholders(given.system)
+def _draft(snapshot: Snapshot, given: Draft) -> ResolvedPrompt:
+    defaults, used = _defaults(snapshot, given), template.placeholders(given.system)
     return ResolvedPrompt(_DRAFT, given.system, {name: defaults[name] for name in used if name in defaults})
 
 
-def _prompts(catalog: Catalog, given: Draft) -> dict[str, ResolvedPrompt]:
-    """The draft, and the version in effect, which borrows the values that it has no default for."""
-    draft = _draft(catalog, given)
+def _prompts(snapshot: Snapshot, given: Draft) -> dict[str, ResolvedPrompt]:
+    """The draft, and the current version, which borrows the values that it has no default for."""
+    draft = _draft(snapshot, given)
     if not given.prompt_name:
         return {_DRAFT: draft}
-    current = catalog.prompts.resolve(given.prompt_name)
-    name = f"In effect: {catalog.prompts.effective(given.prompt_name)}"
+    current = current_version(snapshot, given.prompt_name)
+    name = f"Current: {current.version}"
     return {_DRAFT: draft, name: replace(current, defaults={**draft.defaults, **current.defaults})}
 
 
@@ -197,11 +199,11 @@ def _last_question(conversation: Conversation) -> str:
     return text_of(asked[-1].get("content")) if asked else ""
 
 
-def _run_request(catalog: Catalog, model: str, given: Draft) -> RunRequest:
-    draft = _draft(catalog, given)
+def _run_request(snapshot: Snapshot, model: str, given: Draft) -> RunRequest:
+    draft = _draft(snapshot, given)
     candidates = [Candidate("draft", model, system=draft.template, variables=dict(draft.defaults))]
     if given.prompt_name:
-        reference = catalog.prompts.resolve(given.prompt_name).reference
+        reference = current_version(snapshot, given.prompt_name).reference
         candidates.insert(0, Candidate(reference, model, prompt=reference))
     if given.eval:
         return RunRequest(eval=given.eval, candidates=tuple(candidates))
@@ -224,7 +226,7 @@ async def _save(rollout: Rollout, person: Person, given: Draft) -> Redirect:
     name, version = given.prompt_name or given.name.strip(), given.new_version.strip()
     if not given.prompt_name and name in rollout.catalog.prompts.declared:
         raise FieldError({"name": "there is a prompt of this name already"})
-    draft, intent = _draft(rollout.catalog, given), Intent(person.name, given.reason)
+    draft, intent = _draft(rollout.snapshot, given), Intent(person.name, given.reason)
     with problems_at("new_version", name="name", system="system", variables="default"):
         await add_version(rollout, name, version, draft.template, draft.defaults, intent)
     return Redirect("prompt", {"prompt_name": name, "saved": version})

@@ -3,13 +3,15 @@
 from msgspec import Struct
 
 from abgate.admin.dashboard.answers import Redirect, View
+from abgate.admin.dashboard.choices import current_version, promoted_versions
 from abgate.admin.dashboard.confirming import stale
 from abgate.admin.dashboard.differences import difference
 from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
 from abgate.admin.writes import Reason
 from abgate.catalog.prompts import ResolvedPrompt
-from abgate.catalog.resolved import Catalog
+from abgate.catalog.resolved import Catalog, ResolvedTest
+from abgate.config.settings import Variant
 from abgate.errors import NotFoundError, suggest
 from abgate.fingerprint import fingerprint
 from abgate.pacing import off_loop
@@ -49,18 +51,23 @@ class ConfirmedOverride(Override, frozen=True):
 
 
 @pages.add("GET", "prompts")
-async def list_prompts(catalog: Catalog, given: Paging) -> View:
+async def list_prompts(snapshot: Snapshot, catalog: Catalog, given: Paging) -> View:
     names, next_cursor = _page(list(catalog.prompts.declared), given.cursor, _PROMPTS_A_PAGE)
-    prompts = prompt_views(catalog, names)
-    return View("prompts.html", {"prompts": prompts, "cursor": given.cursor, "next_cursor": next_cursor})
+    context = {
+        "prompts": prompt_views(catalog, names),
+        "promoted": {name: promoted_versions(snapshot, name) for name in names},
+        "cursor": given.cursor,
+        "next_cursor": next_cursor,
+    }
+    return View("prompts.html", context)
 
 
 @pages.add("GET", "prompt")
-async def show_prompt(catalog: Catalog, given: OnePrompt) -> View:
-    """Unless told otherwise, it compares the version in effect with the newest of the others."""
+async def show_prompt(snapshot: Snapshot, catalog: Catalog, given: OnePrompt) -> View:
+    """Unless told otherwise, it compares the current version with the newest of the others."""
     prompt = find_prompt(catalog, given.prompt_name)
     newest_first = list(reversed(prompt.versions))
-    before = given.before or prompt.effective
+    before = given.before or current_version(snapshot, prompt.name).version
     after = given.after or given.saved or next((each for each in newest_first if each != before), before)
     texts = [catalog.prompts.resolve(f"{prompt.name}/{version}") for version in (before, after)]
     shown, next_cursor = _page(newest_first, given.cursor, _VERSIONS_A_PAGE)
@@ -70,6 +77,7 @@ async def show_prompt(catalog: Catalog, given: OnePrompt) -> View:
         "after": after,
         "difference": await off_loop(difference, *texts),
         "saved": given.saved,
+        "promoted": promoted_versions(snapshot, prompt.name),
         "shown": shown,
         "cursor": given.cursor,
         "next_cursor": next_cursor,
@@ -86,6 +94,7 @@ async def confirm_override(snapshot: Snapshot, given: Override) -> View:
         "prompt": prompt,
         "version": given.version,
         "then": then,
+        "pinning": [test for test in catalog.tests.values() if _pins_its_alias(catalog, test, prompt.name)],
         "text": fingerprint(then.template, then.defaults),
         "restarts": consequences(snapshot, catalog.with_overrides(overrides), rulings_stay=True),
         "difference": await off_loop(difference, catalog.prompts.resolve(prompt.name), then),
@@ -117,6 +126,13 @@ def find_prompt(catalog: Catalog, name: str) -> PromptView:
 def _afterwards(catalog: Catalog, override: Override) -> ResolvedPrompt:
     prompt = find_prompt(catalog, override.prompt_name)
     return catalog.prompts.resolve(f"{prompt.name}/{override.version or prompt.active}")
+
+
+def _pins_its_alias(catalog: Catalog, test: ResolvedTest, prompt_name: str) -> bool:
+    """Whether a stored test keeps the override from an alias that would follow it."""
+    if not test.stored or catalog.reference_of(Variant(model=test.stored.alias)) != prompt_name:
+        return False
+    return all(catalog.reference_of(variant.spec) != prompt_name for variant in test.variants)
 
 
 def _page(names: list[str], start: int, size: int) -> tuple[list[str], int | None]:

@@ -29,6 +29,7 @@ from abgate.admin.dashboard.visit import Form, Visit
 from abgate.admin.fields import FieldError, build, fields_of, is_list, parse_fields, refuse_unknown
 from abgate.admin.operation import Operation, status_of
 from abgate.errors import ForbiddenError, InputError, NotFoundError, StoreError
+from abgate.pacing import off_loop
 from abgate.rollout.runtime import Runtime
 from abgate.store.sign_outs import add_sign_out, is_signed_out
 from abgate_hooks import Rejection
@@ -52,6 +53,7 @@ _VIEWS = {page.path: page for page in PAGES if page.method == hdrs.METH_GET}
 
 _MAX_FORM = 4 << 20  # a byte of text takes three in a form, and five when the sign-in page carries that form
 _MOST_FIELDS = 500
+_SEND_AGAIN = "Your sign-in had ended, so nothing was done. Send the form again."
 _VISIT = web.RequestKey("visit", Visit)
 _SESSION = web.RequestKey("session", Session)
 _FIELDS = web.RequestKey("fields", MultiDict[str])
@@ -84,7 +86,7 @@ class Site:
             if (request.method, path) == (hdrs.METH_POST, "sign-in"):
                 return await self._sign_in(request)
             if not await self._admit(request):
-                return self._ask_to_sign_in(request, path)
+                return await self._ask_to_sign_in(request, path)
             route = await self._router.resolve(request)
             if route.http_exception:
                 raise NotFoundError("there is no page at this address")
@@ -97,7 +99,7 @@ class Site:
     async def _fields(self, request: web.Request) -> MultiDict[str]:
         fields = MultiDict(request.query)
         if request.method == hdrs.METH_POST:
-            fields.update(_parse_form(await self._limits.read_body(request)))
+            fields.update(await off_loop(_parse_form, await self._limits.read_body(request)))
         return fields
 
     async def _admit(self, request: web.Request) -> bool:
@@ -142,9 +144,11 @@ class Site:
             raise NotFoundError("there is no form at this address")
         return self._renderer.page(view, visit, status)
 
-    def _ask_to_sign_in(self, request: web.Request, path: str) -> web.Response:
+    async def _ask_to_sign_in(self, request: web.Request, path: str) -> web.Response:
         if request.method == hdrs.METH_POST and not _is_from_another_site(request):
-            return self._renderer.sign_in(path, typed=urlencode(list(request[_FIELDS].items())))
+            return self._renderer.sign_in(
+                path, typed=await off_loop(urlencode, list(request[_FIELDS].items()))
+            )
         return self._renderer.sign_in(f"{path}?{request.rel_url.raw_query_string}")
 
     async def _sign_in(self, request: web.Request) -> web.Response:
@@ -159,8 +163,8 @@ class Site:
         is_page = path in _VIEWS and not typed
         response = self._renderer.redirect(Redirect(path, parse_qs(query)) if is_page else Redirect(""))
         if typed:
-            form = Form(_parse_form(typed.encode()), notice="Your sign-in had ended. Send the form again.")
             with suppress(InputError, StoreError):
+                form = Form(await off_loop(_parse_form, typed.encode()), notice=_SEND_AGAIN)
                 response = await self._form_again(path, Visit(session.person, session.csrf, form), 200)
         response.set_cookie(
             COOKIE,

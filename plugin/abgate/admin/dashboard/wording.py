@@ -17,7 +17,16 @@ EVENTS: dict[EventKind, tuple[str, str]] = {
     "pause": ("warn", "Paused"),
     "resume": ("accent", "Resumed"),
     "pause_ended": ("quiet", "Pause ended"),
+    "drop": ("warn", "Dropped"),
+    "exposure_set": ("accent", "Exposure set"),
+    "exposure_cleared": ("quiet", "Exposure cleared"),
+    "exposure_step": ("accent", "Exposure raised"),
+    "version_added": ("accent", "Version added"),
+    "test_started": ("accent", "Test started"),
+    "test_changed": ("accent", "Test changed"),
+    "test_ended": ("quiet", "Test ended"),
     "reload": ("quiet", "Config reloaded"),
+    "reload_refused": ("bad", "Reload refused"),
 }
 
 

@@ -1,5 +1,5 @@
 // Keeps what is typed into a form[data-draft] in this tab's storage, so that it outlasts a refresh and
-// a sign-in. The draft goes once a button[data-final] has sent it and it was not refused.
+// a sign-in. The draft goes once a button[data-final] has sent it and the answer was a redirect.
 "use strict";
 
 (() => {
@@ -11,7 +11,8 @@
   // A page that answers a POST is refreshed as a GET, which repeats no change and no paid call.
   if (cameBack && form) history.replaceState(null, "", address + location.hash);
 
-  if (!document.querySelector("[role=alert]")) sessionStorage.removeItem(sessionStorage.getItem(SENT));
+  const [arrival] = performance.getEntriesByType("navigation");
+  if (arrival.redirectCount && !form) sessionStorage.removeItem(sessionStorage.getItem(SENT));
   sessionStorage.removeItem(SENT);
   if (!form) return;
 
