@@ -87,6 +87,7 @@ def report(
     gates: Sequence[Gate],
     *,
     changes_only: bool = False,
+    verdict_reason: str = "",
     **more: object,
 ) -> int:
     """Write and print what `add_report_options` asked for, and give the gates' exit status.
@@ -96,7 +97,7 @@ def report(
     if args.html:
         from abgate.reports.report import write_html
 
-        write_html(args.html, comparison, summary, gates)
+        write_html(args.html, comparison, summary, gates, verdict=verdict_reason)
         print(f"Wrote {args.html}", file=sys.stderr)
     if args.junit:
         from abgate.reports.junit import write_junit

@@ -130,7 +130,16 @@ def _report(
     summary = summarize(comparison, failures=5)
     gates = [] if args.min_pass_rate is None else list(min_pass_rate(summary.runs, args.min_pass_rate))
     paths = [results.source for results in variants]
-    status = report(args, comparison, summary, gates, run=ended, verdict=found, files=paths)
+    status = report(
+        args,
+        comparison,
+        summary,
+        gates,
+        verdict_reason=found.reason if found else "",
+        run=ended,
+        verdict=found,
+        files=paths,
+    )
     if not args.json:
         for line in _closing_lines(ended, found):
             print(printable(line))

@@ -7,7 +7,7 @@ from itertools import compress, count
 from operator import ne
 from pathlib import PurePath
 
-from abgate.compare.columns import COST, ID, RESPONSE, Column, Columns, examples, quoted_examples
+from abgate.compare.columns import COST, CUT_OFF, ID, RESPONSE, Column, Columns, examples, quoted_examples
 from abgate.compare.comparison import ComparedRun, Comparison, LeftOut, is_derived_id
 from abgate.compare.results import Grade, Results
 from abgate.compare.roles import USUAL_INPUTS, by_key, is_standard
@@ -206,7 +206,12 @@ def _run(name: str, table: Columns, scales: Mapping[str, Scale]) -> ComparedRun:
         grades=grades,
         values={score: tuple(map(scales[score].values.__getitem__, grades[score])) for score in scales},
         costs=[cost for cost in table.data.get(COST, ()) if cost is not None],
-        texts={column: cells for column, cells in table.data.items() if column.role not in ("grade", "cost")},
+        cut_off=sum(table.data.get(CUT_OFF, ())),
+        texts={
+            column: cells
+            for column, cells in table.data.items()
+            if column.role in ("response", "cell", "expected")
+        },
     )
 
 

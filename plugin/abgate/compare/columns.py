@@ -16,11 +16,11 @@ _ABOUT_THE_CASE = ("id", "cell", "expected")  # usually the same in every run, a
 
 
 class Column(NamedTuple):
-    role: Literal["id", "response", "cost", "cell", "expected", "grade"]
+    role: Literal["id", "response", "cost", "cut_off", "cell", "expected", "grade"]
     name: str = ""  # a cell's `column_key`, or a score's name
 
 
-ID, RESPONSE, COST = Column("id"), Column("response"), Column("cost")
+ID, RESPONSE, COST, CUT_OFF = Column("id"), Column("response"), Column("cost"), Column("cut_off")
 
 
 class Columns:
@@ -91,6 +91,8 @@ class Columns:
             columns |= {column: batch.expected[own] for column, own in expected if own in batch.expected}
             if batch.costs is not None:
                 columns[COST] = batch.costs
+            if batch.cut_off is not None:
+                columns[CUT_OFF] = batch.cut_off
             yield columns
 
     def _wrong_ids(self) -> InputError:

@@ -52,6 +52,7 @@ class Batch(NamedTuple):
     grades: Mapping[str, Sequence[Grade]]  # by score
     expected: Mapping[str, Sequence[str]]  # by score, for those that say what they expected
     costs: Sequence[float | None] | None
+    cut_off: Sequence[bool] | None
 
 
 class Results(Protocol):
@@ -108,4 +109,5 @@ class RecordedResults(Results):
                 grades={name: [score.grade for score in column] for name, column in scores.items()},
                 expected={name: [score.expected for score in column] for name, column in scores.items()},
                 costs=[case.cost for case in cases],
+                cut_off=[case.cut_off for case in cases],
             )

@@ -56,6 +56,7 @@ class FileResults(Results):
                     if score.expected is not None
                 },
                 costs=list(map(_number, fixed["cost"])) if "cost" in fixed else None,
+                cut_off=list(map(_is_true, fixed["cut_off"])) if "cut_off" in fixed else None,
             )
 
     def cases(self, ids: Container[str]) -> Iterator[CaseResult]:
@@ -85,7 +86,7 @@ class FileResults(Results):
             scores=scores,
             cells={name: row[at] for name, at in (*roles.dataset.items(), *roles.extra.items())},
             tool_calls=self._fixed(row, "tool_calls"),
-            cut_off=self._fixed(row, "cut_off").casefold() == "true",
+            cut_off=_is_true(self._fixed(row, "cut_off")),
             error=self._fixed(row, "error"),
             latency_ms=_number(self._fixed(row, "latency_ms")),
             cost=_number(self._fixed(row, "cost")),
@@ -151,6 +152,10 @@ def _listed(cell: str) -> list[str]:
 
 def _cell(row: Sequence[str], position: int | None) -> str:
     return "" if position is None else row[position]
+
+
+def _is_true(cell: str) -> bool:
+    return cell.casefold() == "true"
 
 
 def _number(cell: str) -> float | None:

@@ -34,6 +34,7 @@ class Failure(Struct, frozen=True):
     input: str
     response: str
     reason: str
+    tool_calls: str  # as JSON
 
 
 class RunSummary(Struct, frozen=True):
@@ -44,6 +45,7 @@ class RunSummary(Struct, frozen=True):
     passed: int
     failed: int
     erred: int
+    cut_off: int  # answers that a limit or a filter ended
     pass_rate: float | None  # of the cases that did not err; None with no pass/fail score
     cost: float | None
     priced: int  # the cases that `cost` covers
@@ -122,6 +124,7 @@ def _run_summary(
         passed=count["passed"],
         failed=count["failed"],
         erred=count["erred"],
+        cut_off=run.cut_off,
         pass_rate=count["passed"] / decided if decided else None,
         cost=math.fsum(run.costs) if run.costs else None,
         priced=len(run.costs),
@@ -151,8 +154,14 @@ def _failures(comparison: Comparison, run: ComparedRun, places: Sequence[int]) -
     position = [each.name for each in comparison.runs].index(run.name)
     for case in read_cases(comparison, places):
         answer = case.answers[position]
-        response = answer.result.response or answer.result.tool_calls
-        yield Failure(case.id, answer.outcome, case.input, response, answer.problem())
+        yield Failure(
+            id=case.id,
+            outcome=answer.outcome,
+            input=case.input,
+            response=answer.result.response,
+            reason=answer.problem(),
+            tool_calls=answer.result.tool_calls,
+        )
 
 
 def _broken_ids(comparison: Comparison, run: ComparedRun, score: str) -> Iterator[str]:

@@ -45,7 +45,9 @@ def align_variants(variants: Sequence[Results]) -> Comparison:
 def _run(results: Results) -> ComparedRun:
     grades: dict[str, list[Grade]] = {score: [] for score in results.score_names}
     costs, interned = array("d"), lru_cache(256)(lambda grade: grade)
+    cut_off = 0
     for batch in results.batches():
+        cut_off += sum(batch.cut_off or ())
         for score, column in grades.items():
             column += map(interned, batch.grades[score])
         costs.extend(cost for cost in batch.costs or () if cost is not None)
@@ -56,6 +58,7 @@ def _run(results: Results) -> ComparedRun:
         grades=grades,
         values={score: [_VALUES[grade.passed] for grade in column] for score, column in grades.items()},
         costs=costs,
+        cut_off=cut_off,
     )
 
 

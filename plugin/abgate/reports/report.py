@@ -13,10 +13,13 @@ from abgate.reports.case_list import listed_cases
 from abgate.reports.pages import environment
 
 
-def write_html(path: Path, comparison: Comparison, summary: Summary, gates: Sequence[Gate] = ()) -> None:
+def write_html(
+    path: Path, comparison: Comparison, summary: Summary, gates: Sequence[Gate] = (), *, verdict: str = ""
+) -> None:
+    """`verdict` is that of a run on a test's variants, in a sentence."""
     page = environment().get_template("report.html")
     with write_atomically(path) as file:
-        file.writelines(page.generate(report_context(comparison, summary, gates)))
+        file.writelines(page.generate(report_context(comparison, summary, gates), verdict=verdict))
 
 
 def report_context(comparison: Comparison, summary: Summary, gates: Sequence[Gate] = ()) -> dict[str, object]:

@@ -10,7 +10,7 @@ import msgspec
 from abgate.compare.gates import Gate
 from abgate.compare.summary import RunSummary, Summary
 from abgate.reports import wording
-from abgate.reports.conversations import as_plain_text
+from abgate.reports.conversations import as_plain_text, describe_tool_calls
 
 # Control characters and direction overrides: with them a model's answer could redraw the screen.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -79,6 +79,8 @@ def _failures(run: RunSummary) -> Iterator[str]:
             yield f"    input:  {_quoted(as_plain_text(failure.input))}"
         if failure.response:
             yield f"    answer: {_quoted(failure.response)}"
+        for call in describe_tool_calls(failure.tool_calls):
+            yield f"    call:   {_quoted(call)}"
 
 
 def _changes(summary: Summary, run: RunSummary) -> Iterator[str]:

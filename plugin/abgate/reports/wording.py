@@ -86,7 +86,12 @@ def notes(summary: Summary) -> list[str]:
         f"{examples(some.ids, some.cases)}"
         for some in summary.left_out
     ]
-    return [*left_out, *summary.notes]
+    cut_off = [
+        f"{run.name}: {numbers.count(run.cut_off, 'answer')} cut off by a token limit or a filter."
+        for run in summary.runs
+        if run.cut_off
+    ]
+    return [*left_out, *cut_off, *summary.notes]
 
 
 def _too_many_errors(erred: int, cases: int) -> str:

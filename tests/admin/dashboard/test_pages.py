@@ -81,7 +81,7 @@ async def test_odd_names_work_in_every_link_and_stay_text(serve, provider, odd):
     pages = await crawl(gateway)
     reached = {URL(address).name for address in pages}
     assert reached >= {"test", "change", "prompt", "override", "run", "compare", "results.csv", "request"}
-    assert not [address for address, page in pages.items() if "<img" in page and ".csv" not in address]
+    assert not [address for address, page in pages.items() if "<img" in page and page.startswith("<!doctype")]
 
 
 async def test_empty_pages_say_what_to_do_next(serve):

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 from abgate.admin.dashboard.answers import Download, View
 from abgate.admin.operation import Operations
 from abgate.admin.requests import check_filter
-from abgate.catalog.resolved import Catalog
+from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.datasets.rows import Record, table_chunks
 from abgate.errors import NotFoundError
 from abgate.evals.captured import dataset_row
@@ -36,13 +36,14 @@ async def list_requests(catalog: Catalog, database: Database, writer: Writer, gi
     check_filter(catalog, given)
     await writer.flush()
     page = await browse(database, given)
+    is_capturing = any(test.spec.capture for test in _tests(catalog, given))
     context = {
         "page": page,
         "cursor": given.cursor,
         "filters": _filters(given),
         "choices": _choices(catalog, given, page.items),
-        "can_download": any(each.capture for each in page.items)
-        or any(test.spec.capture for test in catalog.tests.values() if given.experiment in (None, test.name)),
+        "is_capturing": is_capturing,
+        "can_download": any(each.capture for each in page.items) or bool(is_capturing and page.next_cursor),
         "turns": turns,
     }
     return View("requests.html", context, is_long=True)
@@ -88,6 +89,10 @@ async def _dataset(reader: Reader, wanted: RequestFilter) -> AsyncIterator[list[
             yield rows
 
 
+def _tests(catalog: Catalog, given: RequestFilter) -> list[ResolvedTest]:
+    return [test for test in catalog.tests.values() if given.experiment in (None, test.name)]
+
+
 def _filters(given: RequestFilter) -> dict[str, str]:
     """As an address spells them."""
     return {
@@ -101,7 +106,7 @@ def _choices(
     catalog: Catalog, given: RequestFilter, shown: Sequence[ListedRequest]
 ) -> dict[str, dict[str, str]]:
     """What the form offers for each filter. The store may hold names that the catalog no longer has."""
-    tests = [test for test in catalog.tests.values() if given.experiment in (None, test.name)]
+    tests = _tests(catalog, given)
     offered = {
         "experiment": [*catalog.tests, *(each.experiment for each in shown)],
         "variant": [variant.name for test in tests for variant in test.spec.variants],
