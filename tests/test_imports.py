@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 # A package may import itself and those before it. The modules beside the packages come first.
 PACKAGES = """
     config datasets models scoring evidence decide catalog store compare evals traffic rollout
-    reports admin plugin serve testing demo cli __init__ __main__
+    webhooks reports admin plugin serve testing demo cli __init__ __main__
 """.split()  # noqa: SIM905
 
 

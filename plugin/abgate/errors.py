@@ -1,6 +1,6 @@
 """The mistakes that a user can mend. They are shown as a message, never as a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class InputError(ValueError):
@@ -37,3 +37,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if not choices:
         return "none is declared"
     return f"choose from {', '.join(choices[:12])}{', ...' if len(choices) > 12 else ''}"
+
+
+def require_choice(kind: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        choices = f"choose from {', '.join(sorted(known))}" if known else "none is declared"
+        raise InputError(f"there is no {kind} {name!r}; {choices}")

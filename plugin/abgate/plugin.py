@@ -11,16 +11,20 @@ from prometheus_client import CollectorRegistry
 from abgate.admin.app import PREFIX, Admin
 from abgate.config.load import Source
 from abgate.models.calls import CallModel
+from abgate.rollout.gauges import ResultGauges
 from abgate.rollout.load import load_catalog
 from abgate.rollout.runtime import Runtime
 from abgate.rollout.watch import start_watching
 from abgate.store.state import read_salt
+from abgate.tasks import repeat
 from abgate.traffic.hooks import Hooks
 from abgate.traffic.metrics import Metrics
 from abgate.traffic.sampling import Sampler
 from abgate.traffic.snapshot import Snapshot
+from abgate.webhooks.sender import Webhooks
 from abgate_hooks import Pipeline
 
+_GAUGE_SECONDS = 5
 _LAST_REQUESTS_SECONDS = 10  # aiohttp may begin its cleanup before the handlers that it cancelled have ended
 
 
@@ -38,8 +42,9 @@ def setup(
     """
     loaded = load_catalog(config, embedded=True, host_calls_models=call_model is not None)
     if loaded.config.settings.ai.experiments is not None:
-        registry = CollectorRegistry() if registry is None else registry
-        Plugin(app, Runtime(loaded, serving=True, call_model=call_model), pipeline, registry, registry)
+        runtime = Runtime(loaded, serving=True, call_model=call_model)
+        kept_in = CollectorRegistry() if registry is None else registry
+        Plugin(app, runtime, pipeline, kept_in, kept_in, host_shows_metrics=registry is not None)
 
 
 class Plugin:
@@ -52,10 +57,15 @@ class Plugin:
         pipeline: Pipeline,
         registry: CollectorRegistry,
         exposed: CollectorRegistry,
+        *,
+        host_shows_metrics: bool = False,
     ) -> None:
         self.runtime = runtime
         self.metrics = Metrics(registry)
-        self.admin = Admin(runtime, exposed)
+        self.gauges = ResultGauges(runtime.rollout, registry)
+        self.admin = Admin(runtime, exposed, self.gauges)
+        self._webhooks = Webhooks(runtime.rollout, registry)
+        self._host_shows_metrics = host_shows_metrics
         self.stop_by: float | None = None  # the end of the grace period, once a shutdown has begun
         self._pipeline = pipeline
         self.hooks = Hooks(self.metrics)
@@ -78,6 +88,9 @@ class Plugin:
             runtime.writer.on_drop = self.metrics.dropped.inc
             runtime.tasks.spawn(self._report_depth())
             start_watching(runtime.rollout, runtime.tasks)
+            runtime.tasks.spawn(self._webhooks.run())
+            if self._host_shows_metrics:  # abgate cannot know when
+                runtime.tasks.spawn(repeat(_GAUGE_SECONDS, self.gauges.refresh))
             yield
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._pipeline.drain(), _LAST_REQUESTS_SECONDS)

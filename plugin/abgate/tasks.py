@@ -1,10 +1,15 @@
 """Background tasks that end with their owner."""
 
 import asyncio
-from collections.abc import Coroutine
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
+from abgate.errors import StoreError
+
 T = TypeVar("T")
+
+log = logging.getLogger("abgate.control")
 
 
 class Tasks:
@@ -23,3 +28,15 @@ class Tasks:
         for task in stopping:
             task.cancel()
         await asyncio.gather(*stopping, return_exceptions=True)
+
+
+async def repeat(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+    """Do `work` for ever, with this pause between turns, whatever it raises."""
+    while True:
+        try:
+            await work()
+        except StoreError:
+            pass  # the writer has said so already
+        except Exception:
+            log.exception("A periodic check failed")
+        await asyncio.sleep(seconds)

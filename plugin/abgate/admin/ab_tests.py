@@ -23,8 +23,11 @@ class InPath(Struct, frozen=True):
     name: Name
 
 
-class AtRevision(InPath, frozen=True):
+class ResultsQuery(InPath, frozen=True, forbid_unknown_fields=True):
+    """`by` names a segment."""
+
     revision: Name | None = None
+    by: Name | None = None
 
 
 class FeedbackPaging(Paging, frozen=True, kw_only=True):
@@ -53,11 +56,11 @@ async def list_tests(database: Database, snapshot: Snapshot, writer: Writer) -> 
 
 @operations.add("GET", "/ab-tests/{name}")
 async def show_test(
-    database: Database, snapshot: Snapshot, writer: Writer, given: AtRevision
+    database: Database, snapshot: Snapshot, writer: Writer, given: ResultsQuery
 ) -> results.LiveResults:
     """A test's live results, on its current revision or an earlier one."""
     await writer.flush()
-    return await results.live_results(database, snapshot, given.name, given.revision)
+    return await results.live_results(database, snapshot, given.name, given.revision, given.by)
 
 
 @operations.add("GET", "/ab-tests/{name}/revisions")

@@ -17,6 +17,7 @@ from abgate.admin.operation import Accepted, ErrorAnswer, Failure, Operation, st
 from abgate.admin.roles import Permission, Person
 from abgate.config.problems import ConfigError
 from abgate.errors import InputError, StoreError
+from abgate.rollout.gauges import ResultGauges
 from abgate.rollout.runtime import Runtime
 from abgate_hooks import Rejection, rawjson
 from abgate_hooks.headers import presented_key
@@ -41,11 +42,12 @@ OPERATIONS = [operation for module in _MODULES for operation in module.operation
 class Admin:
     """It has no middleware, which would make aiohttp run that machinery for the host's routes too."""
 
-    def __init__(self, runtime: Runtime, registry: CollectorRegistry) -> None:
+    def __init__(self, runtime: Runtime, registry: CollectorRegistry, gauges: ResultGauges) -> None:
         self.tokens = Tokens(runtime.config)
         self.app = web.Application()
         self._runtime = runtime
         self._registry = registry
+        self._gauges = gauges
         self._limits = {operation.max_body: Limits(operation.max_body) for operation in OPERATIONS}
         router = self.app.router
         for operation in OPERATIONS:
@@ -105,6 +107,7 @@ class Admin:
 
     async def _metrics(self, request: web.Request) -> web.Response:
         self._authorize(request)
+        await self._gauges.refresh()
         return metrics_answer(self._registry)
 
     async def _unknown(self, request: web.Request) -> web.Response:

@@ -1,12 +1,10 @@
 """The route that lists recent requests."""
 
-from collections.abc import Collection
-
 from msgspec import Struct
 
 from abgate.admin.operation import Operations
 from abgate.catalog.resolved import Catalog
-from abgate.errors import InputError
+from abgate.errors import InputError, require_choice
 from abgate.store.browse import ENDINGS, RequestFilter, browse
 from abgate.store.database import Database
 from abgate.store.listed import ListedRequest
@@ -36,16 +34,10 @@ async def list_requests(
 def check_filter(catalog: Catalog, wanted: RequestFilter) -> None:
     """Tests, variants, labels and scores are not checked: the store holds earlier ones too."""
     if wanted.outcome is not None:
-        _require("outcome", wanted.outcome, [*ENDINGS, *catalog.config.experiments.metrics])
+        require_choice("outcome", wanted.outcome, [*ENDINGS, *catalog.config.experiments.metrics])
     if wanted.segment is not None:
         name, colon, _ = wanted.segment.partition(":")
         tests = (test for test in catalog.tests.values() if wanted.experiment in (None, test.name))
-        _require("segment", name, {segment for test in tests for segment in test.spec.segments})
+        require_choice("segment", name, {segment for test in tests for segment in test.spec.segments})
         if not colon:
             raise InputError(f"a segment is filtered by its name and a value, as in segment={name}:VALUE")
-
-
-def _require(kind: str, name: str, known: Collection[str]) -> None:
-    if name not in known:
-        choices = f"choose from {', '.join(sorted(known))}" if known else "none is declared"
-        raise InputError(f"there is no {kind} {name!r}; {choices}")

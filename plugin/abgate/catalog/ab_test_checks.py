@@ -1,5 +1,6 @@
 """The checks of one A/B test, whether it is in the config or stored."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,6 +11,9 @@ from abgate.config.settings import AbTest, MarginText, OnlineScore, Ramp
 from abgate.errors import InputError, suggest
 from abgate.margin import Margin
 
+MAX_SEGMENTS = 8
+_SEGMENT_SOURCE = re.compile(rf"consumer|metadata\..+|header: *{HEADER_NAME.pattern}")
+_CREDENTIAL_HEADERS = ("authorization", "proxy-authorization", "x-api-key", "api-key", "cookie")
 _ASSIGN_BY = ("request_id", "user", "conversation", "consumer")
 
 
@@ -35,6 +39,7 @@ class AbTestChecks(References):
         for name, rule in test.online_scores.items():
             self._online_score(name, rule)
         self._metric(test.metric, (*key, "metric"))
+        self._segments()
         self._goal()
         self._guardrails()
         if isinstance(test.exposure, Ramp):
@@ -77,6 +82,18 @@ class AbTestChecks(References):
         if rule.scorer == "llm_judge" and not (rule.own_judge or self.experiments.judge):
             message = "llm_judge needs ai.experiments.judge to name the model that grades"
             self.findings.add((*key, "scorer"), message, judged_from=[JUDGE])
+
+    def _segments(self) -> None:
+        key, add = (*self.key, "segments"), self.findings.add
+        if len(self.test.segments) > MAX_SEGMENTS:
+            add(key, f"a test may have at most {MAX_SEGMENTS} segments")
+        for name, source in self.test.segments.items():
+            if ":" in name:
+                add((*key, name), "a segment's name must not hold ':', since filters are written NAME:VALUE")
+            if not _SEGMENT_SOURCE.fullmatch(source):
+                add((*key, name), f"{source!r} is not known; give metadata.FIELD, header:NAME or consumer")
+            elif source.removeprefix("header:").strip().lower() in _CREDENTIAL_HEADERS:
+                add((*key, name), "names a header that holds credentials, and a segment's values are stored")
 
     def _goal(self) -> None:
         if goal := self.test.goal:

@@ -18,6 +18,7 @@ from abgate.config.routing import build_routes
 from abgate.config.settings import EXPERIMENTS, Experiments, Settings, Variant
 from abgate.config.shape import shape
 from abgate.config.values import is_null
+from abgate.config.webhook_checks import check_webhooks
 from abgate.errors import InputError
 from abgate_hooks.proxy.routes import Routes
 
@@ -143,6 +144,8 @@ def load_config(
         not embedded and "gateway" in _keys_given(tree) and "listen" in _keys_given(tree["gateway"])
     )
     GatewayChecks(settings, findings, config.alias_keys, names_own_address).run()
+    if settings.ai.experiments:
+        check_webhooks(settings.ai.experiments.webhooks, findings)
     if check:
         check(config, findings)
     problems = [Problem(_name(source), line_of(tree, key), key, message) for key, message in findings]

@@ -24,6 +24,29 @@ Kind = Literal["openai", "anthropic", "azure_openai", "gemini", "openai_compatib
 MarginText = float | str  # 0.05 in the metric's own units, or "5%" of the control's mean
 AdminRole = Literal["viewer", "editor", "operator"]
 Expected = str | tuple[str, ...] | None
+EventKind = Literal[
+    "override_set",
+    "override_cleared",
+    "promotion",
+    "rollback",
+    "promotion_ended",
+    "pause",
+    "resume",
+    "pause_ended",
+    "drop",
+    "exposure_set",
+    "exposure_cleared",
+    "exposure_step",
+    "version_added",
+    "test_started",
+    "test_changed",
+    "test_ended",
+    "reload",
+    "reload_refused",
+    "winner",
+    "sample_ratio_fault",
+    "run_ended",
+]
 Json = dict[str, Any]  # JSON that belongs to a provider or a scorer; abgate only carries it
 
 
@@ -293,7 +316,7 @@ class Webhook(Section, frozen=True):
     required = ("url",)
     url: str = ""
     secret: str | None = None
-    events: tuple[Name, ...] = ()
+    events: tuple[EventKind, ...] = ()
 
 
 class Experiments(Section, frozen=True):

@@ -1,5 +1,6 @@
 """How requests, ratings, scores and outcomes change one revision's sums."""
 
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from math import log
@@ -24,6 +25,7 @@ from abgate.evidence.moments import Moments
 from abgate.evidence.ratings import Rating, RatingKey, rating_total
 from abgate.evidence.recent import REQUEST_MEASURES, Reading, Recent, RequestValues, request_values
 from abgate.evidence.records import Assignment, OnlineScore, grouped
+from abgate.evidence.segments import bounded, is_kept_by_segment
 from abgate.evidence.tally import Counts, JudgeSpend, Tally
 from abgate.evidence.units import Unit
 
@@ -157,6 +159,12 @@ class Ledger:
                 self.checkpoints.append(Checkpoint(metric.measure, sums))
         return True
 
+    def segments_of(self, row: Assignment) -> dict[str, str] | None:
+        """Those of its unit's first request, or else its own."""
+        if (unit := self.units.get(row.unit)) and unit.segments:
+            return unit.segments
+        return bounded(self.tallies, json.loads(row.segments)) if row.segments else None
+
     def note_resume(self, now: float) -> None:
         """From now on, only what happens next can pause a resumed variant."""
         self.recent.resumed_at = now
@@ -185,8 +193,11 @@ class Ledger:
         exactly: bool = False,
     ) -> None:
         """Change a unit's part in a variant's sums."""
-        sums = self.tally(variant).measure(measure)
-        (sums.replace_exactly if exactly else sums.replace)(before, after)
+        tally, replace = self.tally(variant), Moments.replace_exactly if exactly else Moments.replace
+        replace(tally.measure(measure), before, after)
+        if unit.segments and is_kept_by_segment(measure):
+            for sums in tally.in_segments(unit.segments, measure):
+                replace(sums, before, after)
 
     def _count_single_requests(self, rows: Sequence[Assignment]) -> None:
         """The same as `_count_request` for each of a group of rows that are units of their own."""
@@ -227,6 +238,7 @@ class Ledger:
     def _enrol(self, unit: Unit, row: Assignment) -> None:
         if unit.first_seen is None:
             unit.first_seen, unit.variant = row.created_at, row.variant
+            unit.segments = self.segments_of(row)
             self._replace(unit, row.variant, UNITS, Moments(), Moments.one(1))
             self.enrolled.append(row.unit)
 

@@ -43,6 +43,7 @@ class Assignment(NamedTuple):
     same_as_control: int = 0  # 1 if a challenger sent just what the control would have sent
     failure: str | None = None  # why it did not succeed, without any of the caller's text
     response_id: str | None = None  # the `id` in the answer's body
+    segments: str | None = None  # JSON: each segment's value, by its name
     unit_id: str | None = None  # the application's own, under `keep_unit_ids`
 
 

@@ -1,7 +1,7 @@
 """The counts that live results are read from. Their size does not grow with the traffic."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import exp, floor, log
 
 from msgspec import Struct
@@ -83,7 +83,7 @@ class JudgeSpend(Struct):
     cost: float = 0.0
 
 
-class Tally(Struct):
+class Tally(Struct, omit_defaults=True):
     """One variant of one revision. In `measures` each unit counts once, however many requests it made."""
 
     counts: dict[str, Counts] = {}  # by role
@@ -91,6 +91,7 @@ class Tally(Struct):
     score_errors: dict[str, int] = {}  # by measure
     judges: dict[str, JudgeSpend] = {}  # by the score's name, whatever its revision
     agreement: dict[str, ConfusionMatrix] = {}  # of each score with the thumbs, by measure
+    segments: dict[str, dict[str, dict[str, Moments]]] = {}  # some measures again, by segment and value
     busiest_unit: int = 0  # the most assigned requests that one unit has made
 
     def served(self) -> Counts:
@@ -101,6 +102,13 @@ class Tally(Struct):
         if name not in self.measures:
             self.measures[name] = Moments()
         return self.measures[name]
+
+    def in_segments(self, values: Mapping[str, str], measure: str) -> list[Moments]:
+        """A measure's sums in one value of each segment."""
+        return [
+            self.segments.setdefault(segment, {}).setdefault(value, {}).setdefault(measure, Moments())
+            for segment, value in values.items()
+        ]
 
 
 def percentile(histogram: Histogram, share: float) -> float | None:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from abgate.catalog.resolved import Catalog
+from abgate.config.settings import EventKind
 from abgate.rollout.change import Change
 from abgate.rollout.consequences import describe_findings
-from abgate.store.state import EventKind, Ruling
+from abgate.store.state import Ruling
 from abgate.traffic.rulings import why_pause_ends, why_promotion_ends
 
 CONFIG = "config"  # the actor of what follows from a config

@@ -11,7 +11,7 @@ from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.catalog.stored import Stored, StoredTest, StoredVersion
 from abgate.config import values
 from abgate.config.problems import ConfigError, Finding, Findings, Problem
-from abgate.config.settings import AbTest, Name, PromptVersion
+from abgate.config.settings import AbTest, EventKind, Name, PromptVersion
 from abgate.config.shape import shape
 from abgate.errors import ConflictError, InputError
 from abgate.rollout.adoption import end_controls
@@ -19,7 +19,6 @@ from abgate.rollout.change import Change
 from abgate.rollout.consequences import consequences
 from abgate.rollout.core import Rollout
 from abgate.rollout.intent import Intent
-from abgate.store.state import EventKind
 
 MAX_PROMPT = 200_000  # characters of a version, with its variables
 MAX_VERSIONS = 10_000

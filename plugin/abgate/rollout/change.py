@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.catalog.stored import Stored
+from abgate.config.settings import EventKind
 from abgate.errors import ConflictError, InputError
 from abgate.pacing import off_loop
 from abgate.rollout.consequences import consequences, percent
@@ -16,7 +17,7 @@ from abgate.store.database import Transaction, storable
 from abgate.store.definitions import write_stored
 from abgate.store.ledger import changing
 from abgate.store.revisions import read_definition, write_definitions
-from abgate.store.state import Event, EventKind, RampProgress, Ruling, State
+from abgate.store.state import Event, RampProgress, Ruling, State
 from abgate.traffic.rulings import basis, rivals
 from abgate.traffic.snapshot import Snapshot
 

@@ -13,6 +13,7 @@ from abgate.decide.distributions import DEFAULT_CONFIDENCE
 from abgate.decide.findings import LiveVerdict
 from abgate.decide.live import live_verdict
 from abgate.decide.rules import ramp_obstacle
+from abgate.decide.segments import Segments, by_segment
 from abgate.errors import NotFoundError
 from abgate.evidence.ledger import Ledger
 from abgate.evidence.metrics import (
@@ -102,6 +103,9 @@ class LiveEvidence:
 
     def ramp_obstacle(self) -> str | None:
         return ramp_obstacle(self.test, self.metrics, self.max_harm)
+
+    def segments(self) -> Segments:
+        return by_segment(self.test, self.ledger.tallies, self.definition.segments)
 
     def verdict(self) -> LiveVerdict:
         return live_verdict(self.test)

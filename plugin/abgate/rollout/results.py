@@ -6,9 +6,11 @@ from abgate.config.settings import Goal
 from abgate.decide.arms import Standing, standings
 from abgate.decide.findings import Savings, Status
 from abgate.decide.forecast import Forecast, forecast
+from abgate.decide.segments import SegmentFinding, SegmentValue, findings
 from abgate.decide.sequential import estimate
 from abgate.decide.shadows import ShadowVerdict, shadow_verdict
 from abgate.decide.warnings import traffic_warnings
+from abgate.errors import require_choice
 from abgate.evidence.metrics import DRAWN, UNANSWERED, UNIT_COST, Direction, Source, score_measure
 from abgate.evidence.moments import Moments
 from abgate.evidence.tally import Counts, Histogram, Tally, percentile
@@ -94,7 +96,7 @@ class NextStep(Struct, frozen=True):
 
 
 class LiveResults(Struct, frozen=True):
-    """`reason` is the `finding` followed by the `warnings`."""
+    """`reason` is the `finding` followed by the `warnings`. `segments` are those of the one asked for."""
 
     name: str
     revision: str
@@ -118,6 +120,8 @@ class LiveResults(Struct, frozen=True):
     metrics: dict[str, MetricResults]
     scores: dict[str, ScoreSummary]
     judge_cost: float | None
+    worse_in: list[SegmentFinding]
+    segments: dict[str, SegmentValue] | None
 
 
 class Revision(Struct, frozen=True):
@@ -137,10 +141,10 @@ class Point(Struct, frozen=True):
 
 
 async def live_results(
-    reader: Reader, snapshot: Snapshot, name: str, revision: str | None = None
+    reader: Reader, snapshot: Snapshot, name: str, revision: str | None = None, by: str | None = None
 ) -> LiveResults:
     """Of the current revision, or of an earlier one, even of a test that has ended."""
-    return results_from(await evidence_of(reader, snapshot, name, revision), snapshot)
+    return results_from(await evidence_of(reader, snapshot, name, revision), snapshot, by)
 
 
 async def all_live_results(reader: Reader, snapshot: Snapshot) -> list[LiveResults]:
@@ -169,7 +173,7 @@ async def history(
     return points
 
 
-def results_from(evidence: LiveEvidence, snapshot: Snapshot) -> LiveResults:
+def results_from(evidence: LiveEvidence, snapshot: Snapshot, by: str | None = None) -> LiveResults:
     definition, verdict, name = evidence.definition, evidence.verdict(), evidence.definition.experiment
     current = snapshot.catalog.tests.get(name)
     if current and current.revision != definition.revision:
@@ -194,6 +198,11 @@ def results_from(evidence: LiveEvidence, snapshot: Snapshot) -> LiveResults:
     warnings += [f"This is an A/A test: {twin} sends the same as {control.name}." for twin in twins]
     scores = summarize_scores(evidence)
     warnings += agreement_warnings(evidence, scores)
+    segments = evidence.segments()
+    if by is not None:
+        require_choice("segment", by, segments)
+    worse_in = findings(segments)
+    warnings += map(str, worse_in)
     return LiveResults(
         name=name,
         revision=definition.revision,
@@ -217,6 +226,8 @@ def results_from(evidence: LiveEvidence, snapshot: Snapshot) -> LiveResults:
         metrics=metrics,
         scores=scores,
         judge_cost=judge_cost(evidence),
+        worse_in=worse_in,
+        segments=None if by is None else segments[by],
     )
 
 

@@ -26,6 +26,7 @@ def define(catalog: Catalog, test: ResolvedTest) -> Definition:
         scores={name: score.revision for name, score in catalog.online_scores[test.name].items()},
         variants=variants,
         goal=test.spec.goal,
+        segments=list(test.spec.segments),
         outcomes=dict(catalog.metrics),
     )
 

@@ -1,31 +1,26 @@
 """What a gateway does by itself: it acts on live evidence, recounts outcomes, and prunes."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable
 
 from abgate.config.settings import Experiments
-from abgate.errors import StoreError
 from abgate.rollout.automatic import guard, steer
 from abgate.rollout.core import Rollout
 from abgate.store.database import PAUSE_FOR_OTHER_WRITERS, Database
 from abgate.store.outcome_counts import recount
 from abgate.store.retention import Retention
 from abgate.store.writer import Writer
-from abgate.tasks import Tasks
+from abgate.tasks import Tasks, repeat
 
 _LOOK_SECONDS = 1.0
 _PRUNE_SECONDS = 10.0
 
-log = logging.getLogger("abgate.control")
-
 
 def start_watching(rollout: Rollout, tasks: Tasks) -> None:
-    tasks.spawn(_every(_LOOK_SECONDS, lambda: guard(rollout)))
-    tasks.spawn(_every(_LOOK_SECONDS, lambda: steer(rollout)))
-    tasks.spawn(_every(_LOOK_SECONDS, lambda: _recount_outcomes(rollout.database, rollout.writer)))
+    tasks.spawn(repeat(_LOOK_SECONDS, lambda: guard(rollout)))
+    tasks.spawn(repeat(_LOOK_SECONDS, lambda: steer(rollout)))
+    tasks.spawn(repeat(_LOOK_SECONDS, lambda: _recount_outcomes(rollout.database, rollout.writer)))
     retention = Retention(rollout.database)
-    tasks.spawn(_every(_PRUNE_SECONDS, lambda: _prune(retention, rollout.config.experiments)))
+    tasks.spawn(repeat(_PRUNE_SECONDS, lambda: _prune(retention, rollout.config.experiments)))
 
 
 async def _recount_outcomes(database: Database, writer: Writer) -> None:
@@ -36,14 +31,3 @@ async def _recount_outcomes(database: Database, writer: Writer) -> None:
 async def _prune(retention: Retention, settings: Experiments) -> None:
     window_days = max((metric.window_days for metric in settings.metrics.values()), default=0)
     await retention.prune(settings.retention_days, window_days)
-
-
-async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        try:
-            await work()
-        except StoreError:
-            pass  # the writer has said so already
-        except Exception:
-            log.exception("A periodic check failed")
-        await asyncio.sleep(seconds)

@@ -104,6 +104,8 @@ class Gateway:
         if self._proxy.policy.access.trusts_without_key(request) or any(
             matches(presented, each) for each in tokens
         ):
+            if self.plugin:
+                await self.plugin.gauges.refresh()
             return metrics_answer(self._exposed)
         message = "Send the admin token or gateway.metrics_token as a Bearer token."
         raise CHAT.error(Rejection(401, message, code="unauthorized"))

@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from abgate.evidence.ratings import THUMB_VALUES
 from abgate.pacing import off_loop
-from abgate.store.database import Reader, Row
+from abgate.store.database import Reader, Row, as_json
 from abgate.store.listed import ListedRequest, read_listed
 from abgate.store.pages import Page, Paging
 from abgate.store.request_index import BLOCK, CAPTURED, EVERY, blocks_with, join_latest, score_terms, terms
@@ -101,6 +101,10 @@ async def _matches_in(
     for column in ("experiment", "revision", "variant"):
         if (value := getattr(wanted, column)) is not None:
             conditions.append(f"{column} = {mark(value)}")
+    if wanted.segment:  # the two databases share no function for JSON, nor one that finds a text
+        name, _, value = wanted.segment.partition(":")
+        member = mark(as_json({name: value})[1:-1])
+        conditions.append(f"replace(segments, {member}, '') <> segments")
     if wanted.variant is None:  # a shadow is shown beside its control
         conditions.append("role <> 'shadow'")
     if captured_only:

@@ -1,5 +1,6 @@
 """Requests as a list shows them: each with its feedback, scores and capture, and its shadows beside it."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter, itemgetter
@@ -21,6 +22,7 @@ class ListedAnswer(StoredAssignment, frozen=True):
 class ListedRequest(ListedAnswer, frozen=True):
     """`beside` holds the shadows' answers or, for a shadow, the control's and the other shadows'."""
 
+    segments: dict[str, str]
     feedback: list[StoredFeedback]
     beside: list[ListedAnswer]
 
@@ -29,9 +31,10 @@ async def read_listed(reader: Reader, ids: Sequence[int]) -> list[ListedRequest]
     """The assignments with these ids, in their order."""
     columns = StoredAssignment.__struct_fields__
     rows = await reader.fetch_among(
-        f"SELECT {', '.join(columns)} FROM ai_experiment_assignments WHERE id IN ({{among}})", ids
+        f"SELECT {', '.join(columns)}, segments FROM ai_experiment_assignments WHERE id IN ({{among}})", ids
     )
-    listed = {row[0]: StoredAssignment(*row) for row in rows}
+    listed = {row[0]: StoredAssignment(*row[:-1]) for row in rows}
+    segments = {row[0]: json.loads(row[-1] or "{}") for row in rows}
     one_of_each_id = list({each.request_id: each.id for each in listed.values()}.values())
 
     async def records(table: str, *fields: str) -> list[Row]:
@@ -63,6 +66,7 @@ async def read_listed(reader: Reader, ids: Sequence[int]) -> list[ListedRequest]
     return [
         ListedRequest(
             **asdict(answer(each)),
+            segments=segments[each.id],
             feedback=[StoredFeedback(*row[1:]) for row in feedback.get(each.request_id, ())],
             beside=[answer(other) for other in uses.beside(each)],
         )

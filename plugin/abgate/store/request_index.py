@@ -4,6 +4,7 @@ An ordinary index for each filter would write a page at every commit. This one w
 new to its block, and a page of results still reads no more than a block for each request that it shows.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 
 from abgate.store.database import Reader, Transaction
@@ -38,21 +39,17 @@ def score_terms(score: str | None, passed: int | None) -> list[str]:
 async def index_assignments(transaction: Transaction, count: int) -> None:
     """Index the `count` rows that were just inserted. So do the next two."""
     rows = await transaction.fetch(
-        f"""SELECT DISTINCT id / {BLOCK}, experiment, variant, revision, outcome
+        f"""SELECT DISTINCT id / {BLOCK}, experiment, variant, revision, outcome, segments
             FROM ({_newest("ai_experiment_assignments")}) AS a""",
         count,
     )
-    await _add(
-        transaction,
-        (
-            (term, block)
-            for block, experiment, variant, revision, outcome in rows
-            for term in (
-                EVERY,
-                *terms(experiment=experiment, variant=variant, revision=revision, outcome=outcome),
-            )
-        ),
-    )
+    entries = []
+    for block, experiment, variant, revision, outcome, segments in rows:
+        found = [EVERY, *terms(experiment=experiment, variant=variant, revision=revision, outcome=outcome)]
+        for name, value in json.loads(segments).items() if segments else ():
+            found += terms(segment=f"{name}:{value}")
+        entries += [(term, block) for term in found]
+    await _add(transaction, entries)
 
 
 async def index_scores(transaction: Transaction, count: int) -> None:

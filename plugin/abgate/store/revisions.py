@@ -28,6 +28,7 @@ class Definition(Struct, frozen=True):
     variants: list[VariantDefinition]
     goal: Goal | None = None
     outcomes: dict[str, OutcomeMetric] = {}
+    segments: list[str] = []
 
 
 async def write_definitions(transaction: Transaction, definitions: Iterable[Definition]) -> None:

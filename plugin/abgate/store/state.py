@@ -2,35 +2,14 @@
 
 from collections.abc import Sequence
 from time import time
-from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
+from abgate.config.settings import EventKind
 from abgate.store.database import Reader, Transaction, as_json
-from abgate.store.pages import Page, Paging, read_page
-
-EventKind = Literal[
-    "override_set",
-    "override_cleared",
-    "promotion",
-    "rollback",
-    "promotion_ended",
-    "pause",
-    "resume",
-    "pause_ended",
-    "drop",
-    "exposure_set",
-    "exposure_cleared",
-    "exposure_step",
-    "version_added",
-    "test_started",
-    "test_changed",
-    "test_ended",
-    "reload",
-    "reload_refused",
-]
+from abgate.store.pages import Page, Paging, read_page, select
 
 
 class Ruling(Struct, frozen=True):
@@ -114,3 +93,8 @@ async def write_events(transaction: Transaction, events: Sequence[Event]) -> Non
 
 async def read_events(reader: Reader, paging: Paging) -> Page[Event]:
     return await read_page(reader, Event, "ai_events", paging)
+
+
+async def read_event(reader: Reader, event_id: int) -> Event:
+    (event,) = await select(reader, Event, "ai_events WHERE id = $1", event_id)
+    return event

@@ -7,7 +7,7 @@ from abgate.evidence.ledger import Ledger
 from abgate.evidence.records import Assignment, Capture, OnlineScore, Record, grouped
 from abgate.store.agreement import pair_with_thumbs
 from abgate.store.counting_rules import CountingRules
-from abgate.store.database import Transaction
+from abgate.store.database import Transaction, as_json
 from abgate.store.ledger import count_safely
 from abgate.store.outcome_counts import join_waiting
 from abgate.store.request_index import index_assignments, index_captures, index_scores
@@ -21,9 +21,10 @@ async def write_records(
     transaction: Transaction, records: Sequence[Record], rules: CountingRules = _NO_RULES
 ) -> None:
     if assignments := [record for record in records if type(record) is Assignment]:
-        await _insert_assignments(transaction, assignments)
-        await index_assignments(transaction, len(assignments))
-        await _count_assignments(transaction, assignments, rules)
+        ledgers = await _count_assignments(transaction, assignments, rules)
+        stored = [_with_units_segments(row, ledgers) if row.segments else row for row in assignments]
+        await _insert_assignments(transaction, stored)
+        await index_assignments(transaction, len(stored))
     if len(assignments) == len(records):
         return
     if scores := [record for record in records if type(record) is OnlineScore]:
@@ -38,7 +39,9 @@ async def write_records(
         await index_captures(transaction, len(captures))
 
 
-async def _count_assignments(transaction: Transaction, rows: list[Assignment], rules: CountingRules) -> None:
+async def _count_assignments(
+    transaction: Transaction, rows: list[Assignment], rules: CountingRules
+) -> dict[str, Ledger]:
     def count(ledger: Ledger, some: Sequence[Assignment]) -> None:
         revision = some[0].revision
         ledger.count_requests(
@@ -54,6 +57,12 @@ async def _count_assignments(transaction: Transaction, rows: list[Assignment], r
             for unit in ledger.enrolled:
                 enrolled.setdefault(unit, []).append(revision)
         await join_waiting(transaction, enrolled, rules.outcomes)
+    return ledgers
+
+
+def _with_units_segments(row: Assignment, ledgers: dict[str, Ledger]) -> Assignment:
+    ledger = ledgers.get(row.revision)
+    return row._replace(segments=as_json(ledger.segments_of(row))) if ledger else row
 
 
 async def _insert_assignments(transaction: Transaction, rows: list[Assignment]) -> None:

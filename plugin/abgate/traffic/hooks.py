@@ -8,6 +8,7 @@ from abgate.errors import InputError
 from abgate.store.writer import Writer
 from abgate.traffic.metrics import Metrics
 from abgate.traffic.sampling import Sampler
+from abgate.traffic.segments import read_segments
 from abgate.traffic.snapshot import Snapshot
 from abgate.traffic.ticket import Ticket
 from abgate.traffic.units import unit_hash, unit_key
@@ -102,6 +103,7 @@ class Hooks:
             unit=unit_hash(key, self._salt),
             keyed_by=keyed_by,
             variables=variables,
+            segments=read_segments(exchange, test.spec.segments) if test.spec.segments else None,
         )
 
 

@@ -14,7 +14,7 @@ _VARIANT = ("experiment", "variant")
 _SCORE = ("experiment", "score")
 _SERIES = attrgetter("experiment", "variant", "role", "outcome")
 _OUTCOMES = ("ok", "error", "aborted", "rejected")
-_COUNTED_EVENTS = ("promotion", "rollback", "pause")
+_COUNTED_EVENTS = ("promotion", "rollback", "pause", "drop")
 
 
 class Metrics:
@@ -48,10 +48,18 @@ class Metrics:
             "experiment",
         )
         self.decisions = counter(
-            "abgate_decisions_total", "Promotions, rollbacks and pauses.", *_VARIANT, "kind", "actor"
+            "abgate_decisions_total", "Promotions, rollbacks, pauses and drops.", *_VARIANT, "kind", "actor"
         )
         self.promoted = flag("abgate_variant_promoted", "1 while the variant is promoted.")
         self.paused = flag("abgate_variant_paused", "1 while the variant is paused.")
+        self.dropped_variant = flag("abgate_variant_dropped", "1 once the variant is dropped as a loser.")
+        self.exposure = Gauge(
+            "abgate_exposure",
+            "The share of units that are in the test.",
+            ("experiment",),
+            registry=registry,
+            multiprocess_mode="livemostrecent",
+        )
         self.dropped = counter("abgate_writer_dropped_rows_total", "Rows that overflowed or were refused.")
         self.depth = Gauge(
             "abgate_writer_queue_depth",
@@ -65,6 +73,7 @@ class Metrics:
         """Make every series present before its first request."""
         for test in snapshot.catalog.tests.values():
             self.skipped.labels(test.name)
+            self.exposure.labels(test.name).set(snapshot.exposure(test).share)
             for variant in test.variants:
                 if (test.name, variant.name) not in self._meters:
                     self._meters[test.name, variant.name] = _Meter(self, test.name, variant.name)
@@ -72,6 +81,7 @@ class Metrics:
         for names in self._meters:
             self.promoted.labels(*names).set(names in promoted)
             self.paused.labels(*names).set(names in snapshot.pauses)
+            self.dropped_variant.labels(*names).set(names in snapshot.drops)
 
     def selected(self, experiment: str, variant: str) -> None:
         self._meters[experiment, variant].selections.inc()

@@ -24,6 +24,7 @@ class Ticket:
     unit: str
     keyed_by: KeyedBy
     variables: Mapping[str, str] | None
+    segments: str | None = None
     dropped_params: str | None = None
     same_as_control: bool = False
 
@@ -78,6 +79,7 @@ class Ticket:
             same_as_control=int(self.same_as_control),
             failure=exchange.failure,
             response_id=exchange.answer.id,
+            segments=self.segments,
             unit_id=self._unit_id(exchange) if self.test.spec.keep_unit_ids else None,
         )
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from abgate.config.settings import EventKind
 from abgate.reports import numbers
 from abgate.rollout.results import LiveResults, VariantResults
 from abgate.store.runs import VariantCounts
-from abgate.store.state import EventKind
 
 EVENTS: dict[EventKind, tuple[str, str]] = {
     "override_set": ("accent", "Override set"),
@@ -27,6 +27,9 @@ EVENTS: dict[EventKind, tuple[str, str]] = {
     "test_ended": ("quiet", "Test ended"),
     "reload": ("quiet", "Config reloaded"),
     "reload_refused": ("bad", "Reload refused"),
+    "winner": ("good", "Winner"),
+    "sample_ratio_fault": ("bad", "Sample-ratio fault"),
+    "run_ended": ("quiet", "Run ended"),
 }
 
 

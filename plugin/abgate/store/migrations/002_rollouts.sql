@@ -122,3 +122,24 @@ ALTER TABLE ai_eval_runs ADD COLUMN is_trial INTEGER NOT NULL DEFAULT 0;  -- no 
 -- The application's own id of the unit, where the test has `keep_unit_ids`.
 ALTER TABLE ai_experiment_assignments ADD COLUMN unit_id TEXT;
 CREATE INDEX ai_assignments_with_unit_id ON ai_experiment_assignments (unit) WHERE unit_id IS NOT NULL;
+
+ALTER TABLE ai_experiment_assignments ADD COLUMN segments TEXT;  -- JSON: its unit's value of each
+
+CREATE TABLE ai_receivers (
+    receiver TEXT PRIMARY KEY,  -- a hash of a webhook's address
+    process TEXT NOT NULL,  -- the one that sends to it
+    since DOUBLE PRECISION NOT NULL,
+    queued_through BIGINT NOT NULL  -- the last event that was considered for it
+);
+
+-- The events that a receiver is still owed.
+CREATE TABLE ai_deliveries (
+    receiver TEXT NOT NULL,
+    event_id BIGINT NOT NULL,
+    failures INTEGER NOT NULL DEFAULT 0,
+    due_at DOUBLE PRECISION NOT NULL DEFAULT 0,
+    PRIMARY KEY (receiver, event_id)
+);
+
+-- The winners, sample-ratio faults and ended runs that have an event.
+CREATE TABLE ai_findings (finding TEXT PRIMARY KEY);
