@@ -51,6 +51,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _carry_out(args: argparse.Namespace) -> JudgeTrial:
+    if not args.rubric.strip():
+        raise InputError("--rubric is empty; say what a good answer does")
     if not args.judge and not Path(args.config).exists():
         raise InputError(f"there is no {args.config} here; name a config with -c, or a model with --judge")
     catalog = load_for_calls(args.config, [args.judge] if args.judge else [])
