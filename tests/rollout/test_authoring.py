@@ -217,6 +217,15 @@ async def test_a_stored_test_passes_the_validator_and_each_problem_names_its_fie
     assert found.startswith(problem) and not (tmp_path / "mine.ran").exists()
 
 
+async def test_every_problem_of_a_stored_test_is_reported_at_once(gateway):
+    answer = await gateway.admin(
+        "PUT", "/ab-tests/verse", VERSE | {"exposure": 5, "assign_by": "usr"}, status=400
+    )
+
+    fields = [problem.partition(":")[0] for problem in answer["error"]["problems"]]
+    assert fields == ["exposure", "variants[1].prompt", "assign_by"]
+
+
 async def test_a_test_of_the_config_is_read_only(gateway):
     await add_v3(gateway)
 

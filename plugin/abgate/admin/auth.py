@@ -8,8 +8,8 @@ from secrets import token_urlsafe
 from tempfile import NamedTemporaryFile
 
 from abgate.admin.roles import Person
+from abgate.config.external import is_postgres
 from abgate.config.load import Config
-from abgate.config.outside import is_postgres
 from abgate.errors import InputError
 
 

@@ -78,7 +78,7 @@ def _check(
             findings.add((*key, "variants", index, "prompt"), message)
     if not any(findings):  # a mistyped alias is no key's fault
         check_stored_keys(config, test, models, findings)
-    return scores, [(place[len(key) :], message) for place, message in findings]
+    return scores, findings.within(key)
 
 
 def _is_same_test(config: Config, test: StoredTest) -> bool:

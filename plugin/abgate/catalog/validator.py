@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from abgate.catalog.ab_test_checks import AbTestChecks
 from abgate.catalog.references import EVALS, JUDGE, MODELS, PROMPTS, TESTS, References
 from abgate.catalog.stored import StoredTest
+from abgate.config.external import is_postgres
 from abgate.config.load import Config
-from abgate.config.outside import is_postgres
 from abgate.config.problems import Findings, Key
 from abgate.config.settings import EXPERIMENTS, Alias, Eval, Prompt, ScoreRule
 

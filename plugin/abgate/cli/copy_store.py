@@ -6,7 +6,7 @@ import json
 import sys
 
 from abgate.cli import DONE, add_config_option, add_json_option
-from abgate.config.outside import is_postgres
+from abgate.config.external import is_postgres
 from abgate.errors import InputError
 from abgate.rollout.load import load_for_reading
 from abgate.store.copy import copy_store

@@ -8,7 +8,7 @@ from abgate.config.settings import EXPERIMENTS, Ai, Experiments, ScoreRule
 from abgate_hooks.proxy.routes import KINDS
 
 
-class HostsFile:
+class HostConfig:
     """A host routes by itself. Its aliases and providers matter only where abgate calls a model by them."""
 
     def __init__(self, ai: Ai, *, host_calls_models: bool) -> None:
@@ -17,7 +17,7 @@ class HostsFile:
         declared = [ai.models[name] for name in self._called if name in ai.models]
         self._providers = {name for alias in declared for _, name in providers_named(alias)}
         if not self._providers <= {provider.name for provider in ai.providers}:
-            self._providers.add("")  # one whose name could not be read may be the one that is meant
+            self._providers.add("")  # a provider whose name is invalid may be the missing one
         if len(declared) < len(self._called):
             self._providers |= {each.name for each in ai.providers if KINDS[each.kind].is_gateway}
 
@@ -34,12 +34,12 @@ class HostsFile:
         return key[:2] == EXPERIMENTS
 
     @staticmethod
-    def may_hold_a_test(key: Key) -> bool:
+    def may_hide_ab_test(key: Key) -> bool:
         """Where a key given twice, or a tag, could hide an alias's `ab_test` from abgate."""
         return key[:2] == ("ai", "models") and len(key) <= 3
 
-    def misread_aliases(self, faulty: Iterable[Key]) -> frozenset[str]:
-        """Those that only the host understands. abgate must not call a model by its own reading of them."""
+    def host_only_aliases(self, faulty: Iterable[Key]) -> frozenset[str]:
+        """The aliases that abgate could not fully parse. It must not call a model through one of them."""
         entries = {key[:3] for key in faulty}
         declared = enumerate(self._ai.providers)
         providers = {provider.name for index, provider in declared if ("ai", "providers", index) in entries}

@@ -10,9 +10,9 @@ from typing import Any
 from msgspec import structs
 
 from abgate.config.document import line_of, read_document
+from abgate.config.external import ExternalValues
 from abgate.config.gateway_checks import GatewayChecks, providers_named
-from abgate.config.host import HostsFile
-from abgate.config.outside import ExternalValues
+from abgate.config.host import HostConfig
 from abgate.config.problems import ConfigError, Findings, Key, Problem
 from abgate.config.routing import build_routes
 from abgate.config.settings import EXPERIMENTS, Experiments, Settings, Variant
@@ -43,14 +43,14 @@ class Config:
     embedded: bool = False
     host_calls_models: bool = False
     alias_keys: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as given, with a host's own
-    hosts_aliases: frozenset[str] = frozenset()  # written in terms that only the host understands
+    host_only_aliases: frozenset[str] = frozenset()  # written in terms that only the host understands
     judges: Mapping[str, Collection[str]] = field(default_factory=dict)  # the aliases that grade each test
     lacking: Mapping[str, Sequence[Problem]] = field(default_factory=dict)  # by provider: see `RunOnly`
 
     @cached_property
     def routes(self) -> Routes:
         ai = self.settings.ai
-        understood = {name: alias for name, alias in ai.models.items() if name not in self.hosts_aliases}
+        understood = {name: alias for name, alias in ai.models.items() if name not in self.host_only_aliases}
         return build_routes(structs.replace(ai, models=understood), self.judges)
 
     @property
@@ -150,9 +150,11 @@ def load_config(
         check(config, findings)
     problems = [Problem(_name(source), line_of(tree, key), key, message) for key, message in findings]
     if embedded:
-        host = HostsFile(settings.ai, host_calls_models=host_calls_models)
-        config = replace(config, hosts_aliases=host.misread_aliases(each.key for each in unread + problems))
-        unread = [each for each in unread if host.matters(each.key) or host.may_hold_a_test(each.key)]
+        host = HostConfig(settings.ai, host_calls_models=host_calls_models)
+        config = replace(
+            config, host_only_aliases=host.host_only_aliases(each.key for each in unread + problems)
+        )
+        unread = [each for each in unread if host.matters(each.key) or host.may_hide_ab_test(each.key)]
         problems = [problem for problem in problems if host.matters(problem.key)]
     if unread or problems:
         raise ConfigError(unread + problems)

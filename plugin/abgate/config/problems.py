@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from abgate.errors import InputError, suggest
 
-Key = tuple[str | int, ...]  # the way from the top of the file to a value
+Key = tuple[str | int, ...]  # the path from the top of the file to a value
 Finding = tuple[Key, str]
 
 _LONGEST_NAME = 200
@@ -49,6 +49,10 @@ class Findings:
     def __iter__(self) -> Iterator[Finding]:
         return iter(self._found)
 
+    def within(self, key: Key) -> list[Finding]:
+        """Those at or below `key`, with keys that start there."""
+        return [(place[len(key) :], message) for place, message in self._found if place[: len(key)] == key]
+
     def add(self, key: Key, message: str, *, judged_from: Iterable[Key] = ()) -> None:
         if not self.is_blank(key) and not any(map(self.is_blank, judged_from)):
             self._found.append((key, message))
@@ -85,7 +89,3 @@ class Findings:
 def spell(key: Key) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step[:_LONGEST_NAME]}" for step in key)
     return "".join(steps).removeprefix(".")
-
-
-def below(key: Key, findings: Iterable[Finding]) -> Iterable[Finding]:
-    return (((*key, *rest), message) for rest, message in findings)

@@ -22,9 +22,9 @@ S = TypeVar("S", bound=Section)
 _RUN_TOGETHER = re.compile(r"(\w+)(:|=| +\S)")  # what follows is the value, which may be a credential
 
 
-def shape(tree: object, kind: type[S], findings: Findings, *, embedded: bool = False) -> S:
+def shape(tree: object, kind: type[S], findings: Findings, *, embedded: bool = False, at: Key = ()) -> S:
     """The settings that a tree gives. A value that is wrong is reported, and leaves a blank."""
-    return msgspec.convert(_Shaper(findings, embedded).entry(tree, kind, ()), kind)
+    return msgspec.convert(_Shaper(findings, embedded).entry(tree, kind, at), kind)
 
 
 class _Forms(NamedTuple):

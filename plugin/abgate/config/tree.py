@@ -11,8 +11,8 @@ def to_tree(value: object) -> Any:
     """Defaults are left out, and a scorer's options stand beside its other keys."""
     if isinstance(value, Section):
         blank = type(value)()
-        given = {
-            name: to_tree(item)
+        given: dict[str, Any] = {
+            name: int(item) if isinstance(item, float) and item.is_integer() else to_tree(item)
             for name, item in structs.asdict(value).items()
             if name in value.required or item != getattr(blank, name)
         }

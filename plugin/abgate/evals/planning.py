@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from abgate.catalog.prompts import ResolvedPrompt
 from abgate.catalog.resolved import Catalog
-from abgate.config.outside import read_prompt
+from abgate.config.external import read_prompt
 from abgate.config.settings import Eval, Judge, Variant
 from abgate.errors import InputError, NotFoundError, suggest
 from abgate.evals.job import Job, make_job

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from abgate.catalog.references import TESTS
 from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.catalog.stored import Stored, StoredTest, StoredVersion
+from abgate.catalog.validator import validate_stored_test
 from abgate.config import values
 from abgate.config.problems import ConfigError, Finding, Findings, Problem
 from abgate.config.settings import AbTest, EventKind, Name, PromptVersion
@@ -121,15 +123,19 @@ def with_test(
     """The catalog that `put_test` would leave, which is `catalog` itself if that has the same test."""
     _refuse_if_declared(catalog, name)
     stored = catalog.stored.without_test(stored_test(catalog, replaces).name) if replaces else catalog.stored
-    findings = Findings()
-    spec = shape(keys, AbTest, findings)
-    _refuse([*_name_findings(name=name, alias=alias), *findings])
+    _refuse(_name_findings(name=name, alias=alias))
+    findings, key = Findings(), (*TESTS, name)
+    spec = shape(keys, AbTest, findings, at=key)
+    test = StoredTest(name=name, alias=alias, spec=spec, author=author, reason=reason)
+    if any(findings):  # a test with blanks cannot join a catalog, but the rest of it can be checked
+        validate_stored_test(catalog.config, test, findings)
+        _refuse(findings.within(key))
     current = catalog.stored.tests.get(name)
     if current and (current.alias, current.spec) == (alias, spec) and replaces in (None, name):
         _refuse(catalog.unsupported.get(name, ()))
         return catalog
     _refuse_if_taken(stored, name, alias)
-    changed = catalog.with_stored(stored.with_test(StoredTest(name, alias, spec, author, reason)))
+    changed = catalog.with_stored(stored.with_test(test))
     _refuse(changed.unsupported.get(name, ()))
     return changed
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from abgate.catalog.stored import Stored, StoredTest, StoredVersion
-from abgate.config.outside import is_postgres
+from abgate.config.external import is_postgres
 from abgate.store.database import Reader, Transaction, as_json
 from abgate.store.schema import connected
 

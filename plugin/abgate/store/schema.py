@@ -13,7 +13,7 @@ from pathlib import Path
 from secrets import token_hex
 from time import monotonic
 
-from abgate.config.outside import is_postgres
+from abgate.config.external import is_postgres
 from abgate.errors import InputError, StoreError
 from abgate.store.database import Database, Reader, Transaction
 
