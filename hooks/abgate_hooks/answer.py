@@ -108,15 +108,14 @@ class Answer:
     def read_whole(self, body: bytes) -> None:
         """Read an answer that is not streamed. It is not `finished` unless it is a JSON object."""
         try:
-            fields = rawjson.fields(body)
-            reported, self._id = rawjson.value(fields.get("usage")), rawjson.value(fields.get("id"))
-            error = rawjson.value(fields.get("error"))
-            self.failure = error_code(error) if error else self._dialect.failure(fields)
+            answer = rawjson.value(body)
         except ValueError:
             return
-        self.finished = True
-        if type(reported) is dict:
-            self._reported = reported
+        if type(answer) is not dict:
+            return
+        error = answer.get("error")
+        self.failure = error_code(error) if error else self._dialect.failure(answer)
+        self.finished, self._id, self._reported = True, answer.get("id"), as_object(answer.get("usage"))
         if self.keep:
             self._kept = body
 
@@ -125,7 +124,9 @@ class Answer:
         if self._framer is None:
             self._framer, self._kept = Framer(), bytearray()
         block = self._framer.whole_frames(chunk)
-        return self._read_frames(block) if block else block
+        if self.first_token_at and not self.keep and max(map(block.rfind, self._dialect.marks)) < 0:
+            return block  # as most are
+        return self._read_frames(block)
 
     def read_end(self, problem: Rejection | None = None) -> bytes:
         """The stream has ended, perhaps for a `problem`. Returns the last bytes for the caller."""
@@ -135,9 +136,8 @@ class Answer:
             return rest if told else last
         if self.finished:
             return last[:-2]
-        self.failure = (
-            problem.code if problem else "incomplete_stream"
-        )  # an SDK takes a quiet end for a whole answer
+        # An SDK takes a quiet end for a whole answer.
+        self.failure = problem.code if problem else "incomplete_stream"
         return error_frame(str(problem or "The provider's stream ended before the answer was complete."))
 
     def _read_frames(self, block: bytes) -> bytes:

@@ -1,6 +1,6 @@
 """One request and its answer, as hooks and the host's handler see them."""
 
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from random import getrandbits
 from time import monotonic, time_ns
 from typing import Any, Literal
@@ -128,14 +128,14 @@ class Exchange:
         except ValueError as error:
             raise malformed(error) from None
 
-    async def relay(
+    def relay(
         self,
         upstream: ClientResponse,
         *,
         timeout: float = 600,
         secret: Secrets = None,
         same_site: bool = False,
-    ) -> web.StreamResponse:
+    ) -> Coroutine[Any, Any, web.StreamResponse]:
         """Pass the provider's answer to the caller; a stream as it arrives.
 
         `timeout` bounds the wait for a whole answer, or for a stream's next frame.
@@ -144,14 +144,16 @@ class Exchange:
         """
         relay = Relay(self.request, self.answer, self.limits, self.headers, timeout, secret, same_site)
         self.status = upstream.status
-        response = await relay.run(upstream)
-        if upstream.status == 400 and (more_headers := self.amend(unsent_refusal(response))):
-            async with resend(
-                upstream.request_info, self.body(self.provider_model), more_headers, timeout
-            ) as again:
-                if again:
-                    self.status = again.status
-                    return await relay.run(again)
+        return self._relay_or_resend(relay, upstream) if upstream.status == 400 else relay.run(upstream)
+
+    async def _relay_or_resend(self, relay: Relay, refused: ClientResponse) -> web.StreamResponse:
+        response = await relay.run(refused)
+        if more_headers := self.amend(unsent_refusal(response)):
+            body = self.body(self.provider_model)
+            async with resend(refused.request_info, body, more_headers, relay.timeout) as upstream:
+                if upstream:
+                    self.status = upstream.status
+                    return await relay.run(upstream)
         return response
 
     def amend(self, refusal: bytes) -> Mapping[str, str] | None:

@@ -1,6 +1,7 @@
 """Which headers cross the gateway."""
 
 import re
+from collections.abc import Iterable, Iterator, Mapping
 
 from aiohttp import hdrs
 from multidict import CIMultiDict, CIMultiDictProxy, istr
@@ -30,12 +31,16 @@ ONE_HOP = tuple(
 )
 
 
+def present(headers: Mapping[str, str], names: Iterable[str]) -> Iterator[str]:
+    """Those of `names` that are among `headers`, found without a loop in Python."""
+    return filter(headers.__contains__, names)
+
+
 def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
     """A copy without the headers that hold for one hop only."""
     kept = headers.copy()
-    for name in ONE_HOP:
-        if name in kept:
-            del kept[name]
+    for name in present(headers, ONE_HOP):
+        del kept[name]
     for named in headers.getall(hdrs.CONNECTION, ()):
         if named != "keep-alive":
             for part in named.split(","):

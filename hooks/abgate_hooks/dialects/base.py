@@ -162,7 +162,7 @@ class Dialect(ABC):
     def usage(self, reported: Json) -> Usage: ...
 
     @abstractmethod
-    def failure(self, answer: Fields) -> str | None:
+    def failure(self, answer: Json) -> str | None:
         """The ending of a whole answer, if it is one that the provider says to discard."""
 
     @abstractmethod

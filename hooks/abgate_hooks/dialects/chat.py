@@ -113,8 +113,8 @@ class ChatCompletions(Dialect):
             cache_write_factor=factor,
         )
 
-    def failure(self, answer: Fields) -> str | None:
-        return _failure_among(as_objects(rawjson.value(answer.get("choices"))))
+    def failure(self, answer: Json) -> str | None:
+        return _failure_among(as_objects(answer.get("choices")))
 
     def output(self, answer: Json, usage: Usage) -> Output | None:
         match answer:
@@ -172,7 +172,7 @@ def _failure_among(choices: list[dict[str, Any]]) -> str | None:
     for choice in choices:
         if choice.get("error"):
             return error_code(choice["error"])
-        if failure := _FAILURES.search(_finish_reason(choice)):
+        if choice.get("finish_reason") != "stop" and (failure := _FAILURES.search(_finish_reason(choice))):
             return failure[0]
     return None
 

@@ -178,8 +178,8 @@ class Messages(Dialect):
             cache_write_factor=factor,
         )
 
-    def failure(self, answer: Fields) -> str | None:
-        return _DISCARDED if rawjson.value(answer.get("stop_reason")) == _DISCARDED else None
+    def failure(self, answer: Json) -> str | None:
+        return _DISCARDED if answer.get("stop_reason") == _DISCARDED else None
 
     def output(self, answer: Json, usage: Usage) -> Output | None:
         if not isinstance(answer.get("content"), list):

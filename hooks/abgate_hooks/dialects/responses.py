@@ -129,8 +129,8 @@ class Responses(Dialect):
             cache_write_tokens=tokens(details, "cache_write_tokens"),
         )
 
-    def failure(self, answer: Fields) -> str | None:
-        status = rawjson.value(answer.get("status"))
+    def failure(self, answer: Json) -> str | None:
+        status = answer.get("status")
         return status if status in _FAILURES else None
 
     def output(self, answer: Json, usage: Usage) -> Output | None:

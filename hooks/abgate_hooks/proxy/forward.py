@@ -8,7 +8,7 @@ from yarl import URL
 
 from abgate_hooks.dialects import Dialect
 from abgate_hooks.exchange import Exchange
-from abgate_hooks.headers import REQUEST_ID, end_to_end
+from abgate_hooks.headers import REQUEST_ID, end_to_end, present
 from abgate_hooks.proxy.client import VIA, ProviderClient
 from abgate_hooks.proxy.routes import Provider, Target
 
@@ -38,9 +38,8 @@ def headers_for_provider(
     if provider.kind.is_gateway:
         return gateway_headers(client, provider, request)
     headers, theirs = client.own_headers(provider, dialect), request.headers
-    for name in provider.passed_headers:
-        if name in theirs:
-            headers[name] = ", ".join(theirs.getall(name))
+    for name in present(theirs, provider.passed_headers):
+        headers[name] = ", ".join(theirs.getall(name))
     if "anthropic-beta" in provider.headers and "anthropic-beta" in theirs:
         headers["anthropic-beta"] += f", {provider.headers['anthropic-beta']}"
     if VIA in theirs:

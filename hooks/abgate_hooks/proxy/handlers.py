@@ -1,8 +1,9 @@
 """The proxy's routes for the three dialects. It is a host of the pipeline like any other."""
 
+from collections.abc import Awaitable
 from functools import partial
 
-from aiohttp import web
+from aiohttp import ClientResponse, web
 from aiohttp.typedefs import Handler
 
 from abgate_hooks.dialects import DIALECTS, Dialect
@@ -13,7 +14,7 @@ from abgate_hooks.proxy.client import ProviderClient
 from abgate_hooks.proxy.endpoints import Endpoints
 from abgate_hooks.proxy.forward import forward
 from abgate_hooks.proxy.policy import Policy
-from abgate_hooks.proxy.routes import Chain, Routes, Target
+from abgate_hooks.proxy.routes import Routes, Target
 from abgate_hooks.rejection import Rejection
 from abgate_hooks.relay import unsent_refusal
 
@@ -40,39 +41,33 @@ class Proxy:
                 raise dialect.error(rejection) from None
             async with self._pipeline.exchange(request, consumer=consumer, dialect=dialect) as exchange:
                 chain = self.policy.chain(exchange)
-                target, response = await self._answer(exchange, chain)
-                if response.status >= 400 and _is_held_elsewhere(exchange, response):
-                    target, response = await self._follow_conversation(exchange, target, response)
-                exchange.failed_over = target != chain[0]
+                send = partial(forward, self._client, exchange, dialect.path)
+                target, upstream = await self._client.first_answer(chain, send)
+                response = await _relay(exchange, target, upstream)
+                if response.status >= 400 and dialect.held_elsewhere.search(unsent_refusal(response)):
+                    for other in self._other_targets(exchange, target):
+                        target, upstream = await self._client.first_answer((other,), send)
+                        response = await _relay(exchange, target, upstream)
+                        if not unsent_refusal(response):
+                            break
+                exchange.failed_over = target is not chain[0]
                 if response.status in (401, 403) and target.provider.kind.is_gateway:
                     exchange.rejected = not exchange.answer.refusal_names(target.model)
                 return response
 
         return serve
 
-    async def _answer(self, exchange: Exchange, chain: Chain) -> tuple[Target, web.StreamResponse]:
-        send = partial(forward, self._client, exchange, exchange.dialect.path)
-        target, upstream = await self._client.first_answer(chain, send)
-        provider = target.provider
-        return target, await exchange.relay(
-            upstream, timeout=provider.timeout, secret=provider.secrets, same_site=provider.kind.is_gateway
-        )
-
-    async def _follow_conversation(
-        self, exchange: Exchange, tried: Target, response: web.StreamResponse
-    ) -> tuple[Target, web.StreamResponse]:
-        """Its earlier turns were answered by another target of the alias, which alone can go on."""
-        aliases = (exchange.model, *exchange.other_models)
-        others: list[Target] = []
-        for target in (each for alias in aliases for each in self.policy.routes.targets(alias)):
-            if target != tried and target not in others:
-                others.append(target)
-        for other in others:
-            tried, response = await self._answer(exchange, (other,))
-            if not unsent_refusal(response):
-                break
-        return tried, response
+    def _other_targets(self, exchange: Exchange, tried: Target) -> list[Target]:
+        """Those that may have answered a conversation's earlier turns, and so hold what it refers to."""
+        routes, aliases = self.policy.routes, (exchange.model, *exchange.other_models)
+        by_name = {
+            (each.provider.name, each.model): each for alias in aliases for each in routes.targets(alias)
+        }
+        return [target for target in by_name.values() if target != tried]
 
 
-def _is_held_elsewhere(exchange: Exchange, response: web.StreamResponse) -> bool:
-    return bool(exchange.dialect.held_elsewhere.search(unsent_refusal(response)))
+def _relay(exchange: Exchange, target: Target, upstream: ClientResponse) -> Awaitable[web.StreamResponse]:
+    provider = target.provider
+    return exchange.relay(
+        upstream, timeout=provider.timeout, secret=provider.secrets, same_site=provider.kind.is_gateway
+    )
