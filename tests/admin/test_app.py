@@ -63,6 +63,8 @@ async def test_the_environment_can_give_the_token(serve, monkeypatch, tmp_path):
         ("PUT", "/promotions", b'{"experiment": "nope", "variant": "control"}', 404, "nope"),
         ("PUT", "/promotions", b'{"experiment": "tone", "variant": "nope"}', 400, "nope"),
         ("PUT", "/pauses", b'{"experiment": "tone", "variant": "control"}', 400, "is the control"),
+        ("GET", "/requests?passed=null", b"", 400, "passed"),
+        ("POST", "/reload", b"[]", 400, "object"),
         ("GET", "/events?limit=0", b"", 400, "limit"),
         ("GET", "/ab-tests/tone?revision=nope", b"", 404, "revision"),
         ("GET", "/feedback", b"", 405, "POST"),

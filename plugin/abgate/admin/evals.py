@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from abgate.admin.ab_tests import Experiment
 from abgate.admin.operation import Accepted, Name, Operations
 from abgate.admin.roles import Person
+from abgate.admin.writes import Write
 from abgate.config.settings import Reference
 from abgate.decide.verdict import Verdict
 from abgate.evals.runs import Runs
@@ -24,7 +25,7 @@ operations = Operations()
 RunId = Annotated[int, Meta(ge=1, le=2**53)]
 
 
-class NewRun(Struct, frozen=True, forbid_unknown_fields=True):
+class NewRun(Write, frozen=True, forbid_unknown_fields=True):
     """With neither `experiment` nor `model`, the eval runs on its own model. `prompt` replaces its own."""
 
     eval: Name

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from functools import cache, reduce
+from operator import or_
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin
 
 import msgspec
 from msgspec import Struct
-from msgspec.inspect import CollectionType, FloatType, IntType, StrType, Type, UnionType, type_info
+from msgspec.inspect import CollectionType, FloatType, IntType, StrType, Type, type_info
 from multidict import MultiMapping
 
 from abgate.config.problems import ConfigError, spell
@@ -51,9 +53,9 @@ def parse_fields(texts: MultiMapping[str], kind: type[Struct]) -> dict[str, Any]
         if name in texts:
             text = texts.getall(name) if is_list(field.type) else texts.getall(name)[-1]
             try:
-                values[name] = msgspec.convert(text, field.type, strict=False)
+                values[name] = msgspec.convert(text, _without_none(field.type), strict=False)
             except (msgspec.ValidationError, UnicodeError) as error:
-                problems[name] = _requirement(type_info(field.type), text) or str(error)
+                problems[name] = _requirement(type_info(_without_none(field.type)), text) or str(error)
     if problems:
         raise FieldError(problems)
     return values
@@ -83,11 +85,16 @@ def is_list(annotation: Any) -> bool:
     return isinstance(type_info(annotation), CollectionType)
 
 
+def _without_none(annotation: Any) -> Any:
+    """Text has no null, which msgspec would otherwise read into the word."""
+    if get_origin(annotation) not in (Union, UnionType):
+        return annotation
+    return reduce(or_, [each for each in get_args(annotation) if each is not NoneType])
+
+
 def _requirement(kind: Type, text: str | list[str]) -> str | None:
     """In plainer words than msgspec's, for the mistakes that people make in a form."""
     match kind:
-        case UnionType(types=(first, *_)):
-            return _requirement(first, text)
         case IntType() | FloatType():
             bounds = {"at least": kind.ge, "above": kind.gt, "at most": kind.le, "below": kind.lt}
             limits = " and ".join(
