@@ -5,7 +5,6 @@ from msgspec import Struct
 from abgate.admin.operation import Name, Operations
 from abgate.decide.promotion import Decision
 from abgate.rollout import promotion, results
-from abgate.rollout.runtime import Runtime
 from abgate.store.database import Database
 from abgate.store.pages import Paging
 from abgate.store.requests import VariantFeedback, read_feedback
@@ -70,15 +69,15 @@ async def list_revisions(database: Database, snapshot: Snapshot, given: InPath) 
 
 
 @operations.add("GET", "/ab-tests/{name}/feedback")
-async def list_feedback(runtime: Runtime, given: FeedbackPaging) -> FeedbackPage:
+async def list_feedback(database: Database, writer: Writer, given: FeedbackPaging) -> FeedbackPage:
     """The feedback on a test's requests, newest first."""
-    await runtime.writer.flush()
-    page = await read_feedback(runtime.database, given.name, given)
+    await writer.flush()
+    page = await read_feedback(database, given.name, given)
     return FeedbackPage(page.items, page.next_cursor)
 
 
 @operations.add("POST", "/promotions/evaluate", needs="read")
 async def evaluate_promotion(runtime: Runtime, given: Experiment) -> Decision:
     """Whether the evidence would promote a variant, and why. It changes nothing."""
-    await runtime.writer.flush()
-    return await promotion.evaluate(runtime.rollout, given.experiment)
+    await writer.flush()
+    return await promotion.evaluate(rollout, given.experiment)
