@@ -5,6 +5,7 @@ from msgspec import Struct
 from abgate.admin.operation import Name, Operations
 from abgate.decide.promotion import Decision
 from abgate.rollout import promotion, results
+from abgate.rollout.core import Rollout
 from abgate.store.database import Database
 from abgate.store.pages import Paging
 from abgate.store.requests import VariantFeedback, read_feedback
@@ -77,7 +78,7 @@ async def list_feedback(database: Database, writer: Writer, given: FeedbackPagin
 
 
 @operations.add("POST", "/promotions/evaluate", needs="read")
-async def evaluate_promotion(runtime: Runtime, given: Experiment) -> Decision:
+async def evaluate_promotion(rollout: Rollout, writer: Writer, given: Experiment) -> Decision:
     """Whether the evidence would promote a variant, and why. It changes nothing."""
     await writer.flush()
     return await promotion.evaluate(rollout, given.experiment)

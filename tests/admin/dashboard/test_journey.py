@@ -8,8 +8,8 @@ import pytest
 import yaml
 from playwright.async_api import expect
 
-from tests.admin.dashboard.visits import enter, press
-from tests.harness import ADMIN_TOKEN
+from tests.admin.dashboard.visits import UI, enter, press
+from tests.harness import ADMIN_TOKEN, eventually
 
 README = Path(__file__).parents[3] / "README.md"
 KIND, KINDER = "You help our customers. Be kind to {{who}}.", "You help our customers. Be very kind."
@@ -107,3 +107,24 @@ async def test_typed_text_outlasts_a_refresh_and_a_sign_in_that_has_ended(page, 
 
     await press(page, "Start afresh")
     await expect(page.get_by_label("Your draft")).to_have_value("You help our customers.")
+
+
+async def test_several_messages_and_a_captured_request_are_tried_with_the_draft_so_far(page, serve, provider):
+    gateway = await serve(test={"capture": {}})
+    await gateway.chat("Captured", request_id="seen")
+
+    async def its_version():
+        record = await gateway.admin("GET", "/requests/seen")
+        return record["captures"] and record["assignments"][0]["prompt_version"].partition("/")[2]
+
+    await enter(page, gateway, f"/playground?prompt_name=greeting&version={await eventually(its_version)}")
+    await page.get_by_label("Message 1").fill("First")
+    await page.get_by_text("More messages").click()
+    await page.get_by_label("Message 3").fill("Third")
+    await page.goto(f"{gateway.url}{UI}/request?id=seen")
+    await press(page, "Try it in the playground")
+    await press(page, "Try both")
+
+    said = [f"You said: {text}" for text in ("Captured", "First", "Third") for _ in range(2)]
+    await expect(page.locator("#answers pre")).to_have_text(said)
+    await expect(page.get_by_label("Message 3")).to_have_value("Third")

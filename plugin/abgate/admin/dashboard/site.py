@@ -145,10 +145,9 @@ class Site:
         return self._renderer.page(view, visit, status)
 
     async def _ask_to_sign_in(self, request: web.Request, path: str) -> web.Response:
-        if request.method == hdrs.METH_POST and not _is_from_another_site(request):
-            return self._renderer.sign_in(
-                path, typed=await off_loop(urlencode, list(request[_FIELDS].items()))
-            )
+        if request.method == hdrs.METH_POST and path in _VIEWS and not _is_from_another_site(request):
+            typed = await off_loop(urlencode, list(request[_FIELDS].items()))
+            return self._renderer.sign_in(path, typed=typed)
         return self._renderer.sign_in(f"{path}?{request.rel_url.raw_query_string}")
 
     async def _sign_in(self, request: web.Request) -> web.Response:

@@ -29,10 +29,12 @@
   }
 
   // Filling one field may add others after it, as a prompt's text adds its variables.
+  // What the address fills in is newer than the draft.
   function restore(draft) {
+    const query = new URLSearchParams(location.search);
     let restored = false;
     for (let place = 0, field; (field = fields()[place]); place++) {
-      const value = draft[field.id || field.name];
+      const value = query.has(field.name) ? undefined : draft[field.id || field.name];
       const isOffered = !field.options || [...field.options].some((option) => option.value === value);
       if (value === undefined || !isOffered || value === field[property(field)]) continue;
       field[property(field)] = value;
