@@ -59,7 +59,3 @@ async def off_loop_batches(items: Iterable[T], size: int) -> AsyncIterator[list[
     remaining = await off_loop(iter, items)
     while batch := await off_loop(list, islice(remaining, size)):
         yield batch
-
-
-def paced(items: Iterable[T]) -> Iterator[T]:
-    return iter(items)

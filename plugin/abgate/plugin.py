@@ -24,6 +24,8 @@ from abgate.traffic.snapshot import Snapshot
 from abgate.webhooks.sender import Webhooks
 from abgate_hooks import Pipeline
 
+_DEPTH_SECONDS = 0.5
+_SIZE_SECONDS = 5
 _GAUGE_SECONDS = 5
 _LAST_REQUESTS_SECONDS = 10  # aiohttp may begin its cleanup before the handlers that it cancelled have ended
 
@@ -86,7 +88,8 @@ class Plugin:
             sampler = Sampler(runtime.writer, self.metrics, runtime.models)
             self.hooks.open(runtime.writer, sampler, await read_salt(runtime.database))
             runtime.writer.on_drop = self.metrics.dropped.inc
-            runtime.tasks.spawn(self._report_depth())
+            runtime.tasks.spawn(repeat(_DEPTH_SECONDS, self._report_depth))
+            runtime.tasks.spawn(repeat(_SIZE_SECONDS, self._report_size))
             start_watching(runtime.rollout, runtime.tasks)
             runtime.tasks.spawn(self._webhooks.run())
             if self._host_shows_metrics:  # abgate cannot know when
@@ -99,6 +102,7 @@ class Plugin:
             await sampler.close(grace if self.stop_by is None else max(self.stop_by - monotonic(), 0))
 
     async def _report_depth(self) -> None:
-        while True:
-            self.metrics.depth.set(self.runtime.writer.depth)
-            await asyncio.sleep(0.5)
+        self.metrics.depth.set(self.runtime.writer.depth)
+
+    async def _report_size(self) -> None:
+        self.metrics.store_size.set(await self.runtime.database.size())

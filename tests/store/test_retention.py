@@ -1,4 +1,5 @@
 import random
+import re
 import sqlite3
 from contextlib import closing
 from time import time
@@ -10,7 +11,7 @@ from abgate.store.feedback import Feedback, Inbox
 from abgate.store.requests import read_request
 from abgate.store.retention import Retention
 from abgate.store.schema import open_database
-from tests.harness import eventually
+from tests.harness import ADMIN_TOKEN, eventually
 from tests.store.rows import assignment, capture, request_ids, score, tally, writing
 
 LAST_MONTH = time() - 30 * DAY
@@ -133,3 +134,15 @@ async def test_a_gateway_prunes_by_itself_and_its_results_stay(serve, store):
     second = await serve(store=store, retention_days=1e-9)
     await eventually(pruned)
     assert await second.admin("GET", "/ab-tests/tone") == before
+
+
+async def test_a_metric_shows_the_size_of_the_store(serve, store):
+    async with open_database(store) as database, writing(database) as writer:
+        writer.put(capture("large", output=random.Random(0).randbytes(1_000_000).hex()))
+    gateway = await serve(store=store)
+
+    async def size():
+        answer = await gateway.request("GET", "/metrics", headers={"Authorization": f"Bearer {ADMIN_TOKEN}"})
+        return float(re.search(r"^abgate_store_size_bytes (.*)", await answer.text(), re.MULTILINE)[1])
+
+    assert 2e6 < await eventually(size) < 5e6

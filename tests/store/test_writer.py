@@ -107,7 +107,8 @@ async def test_one_refused_row_blocks_no_other(database, fault):
     stored = await request_ids(database)
     assert [each for each in stored if each != "r37"] == [each for each in ids if each != "r37"]
     assert len(stored) + sum(writer.dropped) == 150
-    assert (await tally(database)).counts["assigned"].requests == len(stored)
+    counted = [each for each in stored if each != "r37" or not fault.keys() & {"cost", "latency_ms"}]
+    assert (await tally(database)).counts["assigned"].requests == len(counted)  # no sum holds such a figure
 
 
 async def test_odd_text_in_a_capture_is_mended_rather_than_lost(database):

@@ -1,6 +1,5 @@
 """The reverse proxy, the plugin and the two operational routes, as one aiohttp app."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 
@@ -12,6 +11,7 @@ from abgate.admin.auth import configured_token, matches
 from abgate.catalog.resolved import Catalog
 from abgate.config.routing import build_access
 from abgate.errors import InputError, StoreError
+from abgate.pacing import off_loop
 from abgate.plugin import Plugin
 from abgate.rollout.intent import Intent
 from abgate.rollout.load import load_again
@@ -75,7 +75,7 @@ class Gateway:
             if self.plugin:
                 await self.plugin.runtime.rollout.reload(Intent("signal"))
             else:
-                self._take(await asyncio.to_thread(load_again, self.catalog), None)
+                self._take(await off_loop(load_again, self.catalog), None)
         except (InputError, StoreError) as error:
             log.error("The old config keeps running: %s", error)
 

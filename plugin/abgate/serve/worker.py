@@ -49,7 +49,7 @@ async def _serve(
         if lifeline is not None:
             loop.remove_reader(lifeline)
         await site.stop()
-        await asyncio.sleep(0)  # so that a request which has just arrived reaches its handler
+        await asyncio.sleep(0.01)  # for a request that has just arrived to reach its handler
         assert runner.server
         grace = gateway.config.settings.gateway.shutdown_grace
         deadline = loop.time() + grace

@@ -25,6 +25,8 @@ _BEGIN = f"""BEGIN ISOLATION LEVEL READ COMMITTED;
     SELECT pg_advisory_xact_lock(hashtext('abgate ' || current_schema()))"""
 # That time-out does not cover a host that vanishes in the middle of a statement.
 _KEEP_ALIVE = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3"
+# Tables outgrow their statistics, and a query whose cost is overestimated would wait to be compiled.
+_NO_JIT = "SET jit = off"
 _ROWS_FAULT = (
     asyncpg.DataError,
     asyncpg.IntegrityConstraintViolationError,
@@ -73,7 +75,7 @@ class Postgres(Database):
                 min_size=0,
                 max_size=size,
                 command_timeout=None if patient else _STATEMENT_SECONDS,
-                init=_keep_alive,
+                init=_start_session,
                 reset=_keep_session,
             )
             for size in (_READERS, 1)
@@ -152,12 +154,12 @@ async def _acquire(pool: "asyncpg.Pool[Any]") -> "PoolConnectionProxy[Any]":
         raise StoreError(f"{error}; remove it from the store's address") from None
 
 
-async def _keep_alive(connection: "asyncpg.Connection[Any]") -> None:
-    await connection.execute(_KEEP_ALIVE)
+async def _start_session(connection: "asyncpg.Connection[Any]") -> None:
+    await connection.execute(f"{_KEEP_ALIVE}; {_NO_JIT}")
 
 
 async def _keep_session(connection: "asyncpg.Connection[Any]") -> None:
-    """The pool's own reset would cost a round trip after each query, and undo `_keep_alive`."""
+    """The pool's own reset would cost a round trip after each query, and undo `_start_session`."""
 
 
 @contextmanager

@@ -15,8 +15,10 @@ EVERY, CAPTURED = "request", "captured"
 
 def is_latest_use(table: str, alias: str, *, of: str) -> str:
     """SQL to join by request id. A caller may have used one any number of times, so it takes the last few."""
+    # With `=` in place of BETWEEN, PostgreSQL may walk the whole table backwards by its ids.
     return f"""{alias}.request_id = {of}.request_id AND {alias}.id >= coalesce(
-        (SELECT id FROM {table} WHERE request_id = {of}.request_id ORDER BY id DESC LIMIT 1 OFFSET 50), 0)"""
+        (SELECT id FROM {table} WHERE request_id BETWEEN {of}.request_id AND {of}.request_id
+         ORDER BY request_id DESC, id DESC LIMIT 1 OFFSET 50), 0)"""
 
 
 def join_latest(table: str, alias: str, *, to: str) -> str:

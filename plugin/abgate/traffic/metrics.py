@@ -67,6 +67,12 @@ class Metrics:
             registry=registry,
             multiprocess_mode="livesum",
         )
+        self.store_size = Gauge(
+            "abgate_store_size_bytes",
+            "What the store takes on disk.",
+            registry=registry,
+            multiprocess_mode="livemostrecent",
+        )
         self._meters: dict[tuple[str, str], _Meter] = {}
 
     def show(self, snapshot: Snapshot) -> None:

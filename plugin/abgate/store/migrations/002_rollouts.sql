@@ -143,3 +143,11 @@ CREATE TABLE ai_deliveries (
 
 -- The winners, sample-ratio faults and ended runs that have an event.
 CREATE TABLE ai_findings (finding TEXT PRIMARY KEY);
+
+-- With the id, so that the latest records of a request id are found without reading all of them.
+DROP INDEX ai_feedback_by_request;
+CREATE INDEX ai_feedback_by_request ON ai_feedback (request_id, id);
+DROP INDEX ai_online_scores_by_request;
+CREATE INDEX ai_online_scores_by_request ON ai_online_scores (request_id, id);
+DROP INDEX ai_captures_by_request;
+CREATE INDEX ai_captures_by_request ON ai_captures (request_id, id);
