@@ -9,6 +9,7 @@ from benchmarks.simulations import scenarios
 RACES = 2000
 MISTAKES = {
     "Equal variants in evals: one is promoted": scenarios.FALSE_PROMOTIONS,
+    "Worse by the margin in evals: it is promoted as not worse": scenarios.FALSE_GOALS_ON_EVALS,
     "Equal variants live: a winner is named": scenarios.FALSE_WINNERS,
     "A sound split: the check objects": scenarios.FALSE_ALARMS,
     "Equal variants: one is paused": scenarios.FALSE_PAUSES,

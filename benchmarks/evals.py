@@ -1,4 +1,4 @@
-"""`abgate run` against Ragas on an instant provider, as whole processes: python -m benchmarks.evals"""
+"""`abgate run` against Ragas, as whole processes: python -m benchmarks.evals"""
 
 import argparse
 import csv
@@ -17,7 +17,8 @@ from benchmarks.rig.rounds import interleave, ratios
 from benchmarks.rig.tables import Target, judge
 from benchmarks.rig.workloads import LAST_WORDS, PROMPTS, PROVIDER_KEY, PROVIDER_MODEL, Workload
 
-CONCURRENCY = 8  # abgate's default
+INSTANT_CONCURRENCY = 8  # for Ragas, which is slower on an instant provider with every row at once
+SLOW_TARGETS = {400: 1, 5_000: 0.5}  # by the number of cases, when an answer takes a second
 EXPECTED = ("one month at a time", "restart the app")  # the provider's answer holds the first
 ABGATE = [
     *(sys.executable, "-m", "abgate", "run", "--dataset", "cases.csv", "--model", PROVIDER_MODEL),
@@ -28,24 +29,34 @@ ABGATE = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=2_000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--slow-rounds", type=int, default=1)
     parser.add_argument("--sizes", type=int, nargs=2, default=[10_000, 100_000])
     args = parser.parse_args()
+    os.environ.update(OPENAI_API_KEY=PROVIDER_KEY, RAGAS_DO_NOT_TRACK="true")
     with provider(Workload(size=200)) as server:
-        url = f"{server.url}/v1"
-        os.environ.update(OPENAI_BASE_URL=url, OPENAI_API_KEY=PROVIDER_KEY, RAGAS_DO_NOT_TRACK="true")
-        judge([against_ragas(url, args.cases, args.rounds), growth(args.sizes)])
+        os.environ["OPENAI_BASE_URL"] = f"{server.url}/v1"
+        targets = [
+            against_ragas("at once", args.cases, args.rounds, INSTANT_CONCURRENCY, limit=1 / 6),
+            growth(args.sizes),
+        ]
+    with provider(Workload(size=200), delay=1) as server:
+        os.environ["OPENAI_BASE_URL"] = f"{server.url}/v1"
+        for cases, limit in SLOW_TARGETS.items():
+            targets.append(against_ragas("in a second", cases, args.slow_rounds, cases, limit=limit))
+    judge(targets)
 
 
-def against_ragas(url: str, cases: int, rounds: int) -> Target:
-    script = Path(__file__).with_name("evals_ragas.py")
-    commands = {"abgate": ABGATE, "ragas": [peer("ragas"), script, ".", url, PROVIDER_MODEL, CONCURRENCY]}
+def against_ragas(answered: str, cases: int, rounds: int, ragas_at_once: int, *, limit: float) -> Target:
+    """abgate runs with its defaults."""
+    script, url = Path(__file__).with_name("evals_ragas.py"), os.environ["OPENAI_BASE_URL"]
+    commands = {"abgate": ABGATE, "ragas": [peer("ragas"), script, ".", url, PROVIDER_MODEL, ragas_at_once]}
     for command in commands.values():
         run(command, cases=2)  # to warm up
     usages = interleave(commands, lambda command: run(command, cases), rounds)
-    tabulate(f"{cases:,} cases, {CONCURRENCY} at once, on one core", usages)
+    tabulate(f"{cases:,} cases answered {answered}, on one core", usages)
     ours, theirs = ([each.seconds for each in used] for used in usages.values())
-    return Target(f"Time of {cases:,} eval cases, over that of Ragas", ratios(ours, theirs), 1 / 6)
+    return Target(f"Time of {cases:,} cases answered {answered}, over Ragas's", ratios(ours, theirs), limit)
 
 
 def growth(sizes: list[int]) -> Target:

@@ -1,4 +1,7 @@
-"""The same eval as a Ragas experiment: python evals_ragas.py FOLDER PROVIDER_URL MODEL CONCURRENCY"""
+"""The same eval as a Ragas experiment: python evals_ragas.py FOLDER PROVIDER_URL MODEL CONCURRENCY
+
+Ragas starts every row at once, so a concurrency of as many as there are rows is its default.
+"""
 
 import asyncio
 import csv
@@ -12,7 +15,7 @@ from ragas.metrics import MetricResult, discrete_metric
 folder, url, model, concurrency = sys.argv[1:]
 prompt = Path(folder, "prompt.txt").read_text()
 client = AsyncOpenAI(base_url=url, api_key="unused")
-turn = asyncio.Semaphore(int(concurrency))  # Ragas itself starts every row at once
+turn = asyncio.Semaphore(int(concurrency))
 
 
 @discrete_metric(name="contains", allowed_values=["correct", "incorrect"])

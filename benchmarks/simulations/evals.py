@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from abgate.config.settings import AutoPromotion, Goal
-from abgate.decide.case_counts import CaseCounts, Saving
+from abgate.decide.case_counts import CaseCounter, CaseCounts, Saving, Trial
 from abgate.decide.eval_promotion import deciding_run, promote_on_evals
 from abgate.margin import Margin
 
@@ -70,3 +70,36 @@ def passes_as_not_worse(
     )
     goal = Goal(not_worse_by=margin, saves="cost")
     return promote_on_evals(counts, AutoPromotion(), goal).promote not in (None, "v0")
+
+
+def meets_goal(
+    rng: np.random.Generator,
+    cases: int,
+    margin: float | str,
+    *,
+    loss: float = 1,
+    agreement: float = 1,
+    challengers: int = 1,
+    errors: float = 0,
+    copies: int = 1,
+    cheaper: bool = True,
+) -> bool:
+    """Whether a challenger is promoted as not worse, when it is worse by `loss` times the margin.
+
+    The control passes 80%. On `agreement` of the cases a challenger shares its luck. It errs on `errors` of
+    them, all failures. Each input occurs `copies` times. Costs have a long tail.
+    """
+    allowed = Margin.parse(margin)
+    rate = 0.8 - loss * allowed.size * (0.8 if allowed.relative else 1)
+    luck = rng.random((cases, 1 + challengers))
+    luck = np.where(rng.random(luck.shape) < agreement, luck[:, :1], luck)
+    passed = (luck < [0.8, *[rate] * challengers]).astype(object)
+    passed[:, 1:][(luck[:, 1:] >= rate) & (rng.random((cases, challengers)) < errors / (1 - rate))] = None
+    costs = rng.lognormal(0, 1, luck.shape) * [1, *[0.2 if cheaper else 1] * challengers]
+    counter = CaseCounter([f"v{place}" for place in range(1 + challengers)])
+    for case, (passes, paid) in enumerate(zip(passed.tolist(), costs.tolist(), strict=True)):
+        trials = [Trial(each, cost=cost) for each, cost in zip(passes, paid, strict=True)]
+        for _ in range(copies):
+            counter.add(trials, copy_of=case if copies > 1 else None)
+    goal = Goal(not_worse_by=margin, saves="cost")
+    return promote_on_evals(counter.result(), AutoPromotion(), goal).promote is not None

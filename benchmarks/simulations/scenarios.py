@@ -58,6 +58,24 @@ FALSE_PROMOTIONS = [
     ),
 ]
 
+FALSE_GOALS_ON_EVALS = [
+    Scenario(
+        f"{cases} cases, margin {margin}{label}",
+        partial(evals.meets_goal, cases=cases, margin=margin, **options),
+        1000,
+    )
+    for cases, margin, label, options in [
+        (50, "20%", "", {}),
+        (200, "5%", "", {}),
+        (200, 0.1, "", {}),
+        (500, "10%", ", answers half independent", {"agreement": 0.5}),
+        (200, "10%", ", 3 challengers", {"challengers": 3}),
+        (200, "10%", ", 3% errors that hide failures", {"errors": 0.03}),
+        (30, "10%", ", 10 copies of each", {"copies": 10}),
+        (200, "10%", ", as good but no cheaper", {"loss": 0, "cheaper": False}),
+    ]
+]
+
 FALSE_WINNERS = [
     *(
         Scenario(

@@ -1,6 +1,7 @@
 """`abgate run` with a judge, in CI, and beside files that it must not replace."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -118,3 +119,20 @@ async def test_no_report_replaces_a_file_of_the_run(command, configure, provider
     status, _, err = await command("run", *arguments)
     assert (status, provider.received) == (2, []) and ("one of the inputs" in err or "written twice" in err)
     assert {name: Path(name).read_text() for name in files} == files
+
+
+async def test_by_default_a_provider_that_admits_a_few_calls_loses_no_case(command, configure, provider):
+    configure(evals=quiz(60))
+    provider.respond = lambda _: (
+        Scripted("busy", 429) if provider.open_requests > 4 else Scripted("right", delay=0.03)
+    )
+    status, out, _ = await command("run")
+    assert status == 0 and "60 passed" in out and len(provider.received) < 80
+
+
+async def test_by_default_half_of_an_announced_limit_is_left(command, configure, provider):
+    configure(evals=quiz(30))
+    limit = {"limit": "20", "remaining": "10", "reset": "300ms"}
+    headers, times = {f"x-ratelimit-{part}-requests": text for part, text in limit.items()}, []
+    provider.respond = lambda _: times.append(time.monotonic()) or Scripted("right", headers=headers)
+    assert (await command("run"))[0] == 0 and times[-1] - times[0] > 1  # ten in each 0.6 s

@@ -88,3 +88,25 @@ def test_a_dataset_comes_back_as_it_was_saved(dataset, tmp_path):
     dataset.append({"id": "=1+1", "text": 'two\n"lines"'})
     dataset.save()
     assert list(Dataset.load("words", root_dir=tmp_path)) == list(dataset)
+
+
+async def test_with_auto_a_row_that_was_refused_for_the_load_is_tried_again(tmp_path):
+    running = 0
+
+    class RateLimitError(Exception):
+        status_code = 429
+
+    @experiment(concurrency="auto")
+    async def answer(row):
+        nonlocal running
+        if row["id"] == 0:
+            raise KeyError("its own mistake")
+        if running >= 3:
+            raise RateLimitError
+        running += 1
+        await asyncio.sleep(0.005)
+        running -= 1
+        return {**row, "response": "yes"}
+
+    results = await answer.arun(Dataset("d", root_dir=tmp_path, data=[{"id": n} for n in range(40)]))
+    assert [row["response"] for row in results] == [None] + ["yes"] * 39 and "KeyError" in results[0]["error"]

@@ -150,8 +150,6 @@ def _closing_lines(ended: Run, found: Verdict | None) -> Iterator[str]:
     for counts in ended.variants:
         if counts.unsteady:
             yield f"{counts.name}: {count(counts.unsteady, 'case')} unsteady across their repeats."
-        if counts.cut_off:
-            yield f"{counts.name}: {count(counts.cut_off, 'answer')} cut off before the end."
         if counts.judge_calls:
             cost = "unknown" if counts.judge_cost is None else money(counts.judge_cost)
             yield f"{counts.name}: {count(counts.judge_calls, 'call')} to the judge; cost {cost}."

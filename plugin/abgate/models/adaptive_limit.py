@@ -1,22 +1,26 @@
 """The rule behind `concurrency: auto`: how many calls may be in flight, judged by how the last ones fared.
 
-It works in rounds. Each round times the first calls that start under its limit, and sets the next limit.
+It works in rounds. Each round times some calls that start under its limit, and sets the next limit.
 """
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 INITIAL_LIMIT = 8
 _MOST_GROWTH = 8
-_QUEUEING = 1.75  # a latency this many times the usual one shows that calls wait at the provider
+_CAREFUL_LIMIT = _CAREFUL_GROWTH = 2  # for models that are compared, since a queue may slow only one
 _SHORTEST_LATENCY = 0.01  # seconds; differences below this are abgate's own work
-_FALLS_TO_BE_SURE = 2  # if latency stays high after this many falls, the load is not its cause
+_LEAST_TOLERANCE, _FIRST_TOLERANCE, _MOST_TOLERANCE = 1.25, 1.75, 3
+_LARGE_SAMPLE = 12
 _LONGEST_HOLD = 32  # rounds
 
 
 @dataclass(eq=False)
 class Round:
-    size: int  # how many calls it times
+    skip: int  # the first calls under a higher limit do not meet its load yet
+    size: int  # how many calls it times after those
     timed: Counter[str] = field(default_factory=Counter)  # by model
     latencies: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
 
@@ -28,8 +32,7 @@ class Round:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(NamedTuple):
     model: str
     round: Round
     is_timed: bool
@@ -37,78 +40,99 @@ class Call:
     in_flight: int  # as it started, itself included
 
 
+class _Usual(NamedTuple):
+    """A model's latency when nothing waits, and the multiple of it that chance can explain."""
+
+    seconds: float
+    tolerance: float
+
+
+class _Fall(NamedTuple):
+    """The limit was lowered for this slowdown. The rest is to undo that, should it not help."""
+
+    slowdown: float
+    limit: int
+    step: int | None
+
+
 class AdaptiveLimit:
     """`timeout` is the seconds that one call may take. `models` is how many models share the limit."""
 
     def __init__(self, *, timeout: float, most: int, models: int = 1) -> None:
-        self.limit = min(INITIAL_LIMIT, most)
+        self.limit = min(INITIAL_LIMIT if models == 1 else _CAREFUL_LIMIT, most)
         self._timeout, self._most, self._smallest_round = timeout, most, 6 * models
-        self._usual: dict[str, float] = {}  # each model's latency when nothing waits
+        self._most_growth = _MOST_GROWTH if models == 1 else _CAREFUL_GROWTH
+        self._usual: dict[str, _Usual] = {}
         self._called: set[str] = set()
         self._step: int | None = None  # None until the provider's capacity has been met
-        self._hold, self._next_hold = 0, 1
-        self._falls = 0
-        self._before_falls: tuple[int, int | None] = self.limit, self._step
-        self._round = Round(max(self.limit, self._smallest_round))
+        self._hold, self._next_hold = 0, 1  # rounds without a rise
+        self._fall: _Fall | None = None
+        self._known_good = 0  # the last limit under which no call waited
+        self._round = Round(skip=2, size=self._smallest_round)
 
     @property
     def usual_latency(self) -> float:
-        return min(self._usual.values(), default=0.0)
+        return min((usual.seconds for usual in self._usual.values()), default=0.0)
 
     def started(self, model: str, in_flight: int) -> Call:
-        is_timed = self._round.timed.total() < self._round.size
-        self._round.timed[model] += is_timed
+        current = self._round
+        is_timed = not current.skip and current.timed.total() < current.size
+        current.skip = max(0, current.skip - 1)
+        current.timed[model] += is_timed
         is_first = model not in self._called
         self._called.add(model)
-        return Call(model, self._round, is_timed, is_first, in_flight)
+        return Call(model, current, is_timed, is_first, in_flight)
 
     def answered(self, call: Call, seconds: float) -> None:
         seconds = max(seconds, _SHORTEST_LATENCY)
         if call.is_first:
-            self._usual.setdefault(call.model, seconds)
+            self._usual.setdefault(call.model, _Usual(seconds, _FIRST_TOLERANCE))
         if call.is_timed and call.round is self._round:
             call.round.latencies[call.model].append(seconds)
             if call.round.is_over:
-                self._end_round()
+                self._end_round({model: sorted(each) for model, each in call.round.latencies.items() if each})
 
     def failed(self, call: Call) -> None:
         """Another call is timed in its place."""
         call.round.timed[call.model] -= call.is_timed
 
-    def refused(self, call: Call, others_in_flight: int) -> None:
-        """The provider had no room for it, so the calls that it did take are all that it admits."""
+    def overloaded(self, call: Call, capacity: int) -> None:
+        """The call was refused or timed out, and the provider can take at most `capacity` at once."""
         if call.round is self._round:
             self._slow_down()
-        self._set(min(self.limit, others_in_flight))
+        self._fall = None
+        self._set(min(self.limit, capacity))
 
-    def timed_out(self, call: Call) -> None:
-        if call.round is self._round:
-            self._slow_down()
-        self._set(min(self.limit, call.in_flight // 2))
+    def _end_round(self, timed: dict[str, list[float]]) -> None:
+        found = {model: _summary(latencies) for model, latencies in timed.items()}
+        usual = {model: self._usual.get(model, found[model]) for model in found}
+        slowdowns = {model: found[model].seconds / usual[model].seconds for model in found}
+        slowdown = max(slowdowns.values())
+        if all(slowdowns[model] <= usual[model].tolerance for model in found):
+            self._usual |= usual
+            for model, summary in found.items():
+                # The first call was a sample of one, and a later small round may be quick by luck.
+                if not self._known_good or len(timed[model]) >= _LARGE_SAMPLE:
+                    self._usual[model] = summary._replace(seconds=min(summary.seconds, usual[model].seconds))
+            self._fall, self._known_good = None, self.limit
+            self._set(self._raised(max(each.seconds for each in found.values())))
+        elif 0 < self._known_good < self.limit:
+            self._lower(self._known_good, slowdown=math.inf)  # it may have been worse than it looked
+        elif self.limit > 1 and (self._fall is None or slowdown < 0.8 * self._fall.slowdown):
+            self._lower(int(self.limit / min(slowdown, 4)), slowdown)
+        else:  # fewer calls were no quicker, so answers simply take this long now
+            undone = self._fall or _Fall(slowdown, self.limit, self._step)
+            self._usual |= {
+                model: _Usual(seconds, max(tolerance, _FIRST_TOLERANCE))
+                for model, (seconds, tolerance) in found.items()
+            }
+            self._fall, self._hold, self._step = None, 0, undone.step
+            self._set(undone.limit)
 
-    def _end_round(self) -> None:
-        timed = {model: sorted(each) for model, each in self._round.latencies.items() if each}
-        latencies = {model: each[3 * len(each) // 4] for model, each in timed.items()}
-        slowdown = max(
-            seconds / self._usual.setdefault(model, seconds) for model, seconds in latencies.items()
-        )
-        if slowdown <= _QUEUEING:
-            self._falls = 0
-            for model, seconds in latencies.items():
-                self._usual[model] = min(self._usual[model], seconds * 1.25)  # a little slack for luck
-            self._set(self._raised(max(latencies.values())))
-            return
-        if not self._falls:
-            self._before_falls = self.limit, self._step
-        if self._falls < _FALLS_TO_BE_SURE and self.limit > 1:
-            self._falls += 1
-            self._slow_down()
-            self._set(int(self.limit / slowdown))
-        else:
-            self._usual |= latencies
-            self._falls = self._hold = 0
-            limit, self._step = self._before_falls
-            self._set(limit)
+    def _lower(self, limit: int, slowdown: float) -> None:
+        self._fall = (self._fall or _Fall(slowdown, self.limit, self._step))._replace(slowdown=slowdown)
+        self._slow_down()
+        self._set(limit)
 
     def _raised(self, latency: float) -> int:
         if self._hold:
@@ -116,7 +140,7 @@ class AdaptiveLimit:
             return self.limit
         # Quick answers make short rounds, which need no leaps. And were all the new calls to wait in
         # line, the last must still be answered in time.
-        growth = min(_MOST_GROWTH, max(2, latency * _MOST_GROWTH), max(1, self._timeout / 4 / latency))
+        growth = min(self._most_growth, max(2, latency * _MOST_GROWTH), self._timeout / 2 / latency)
         most = max(self.limit + 1, int(self.limit * growth))
         if self._step is None:
             return most
@@ -129,5 +153,13 @@ class AdaptiveLimit:
         self._hold, self._next_hold = self._next_hold, min(2 * self._next_hold, _LONGEST_HOLD)
 
     def _set(self, limit: int) -> None:
-        self.limit = max(1, min(limit, self._most))
-        self._round = Round(max(self.limit, self._smallest_round))
+        before, self.limit = self.limit, max(1, min(limit, self._most))
+        self._round = Round(
+            skip=max(0, self.limit - before) * 2 // 3, size=max(self.limit // 4, self._smallest_round)
+        )
+
+
+def _summary(latencies: list[float]) -> _Usual:
+    """Of sorted latencies. The more they differ among themselves, the more a rise may be chance."""
+    high, low = latencies[3 * len(latencies) // 4], latencies[len(latencies) // 4]
+    return _Usual(high, min(_MOST_TOLERANCE, _LEAST_TOLERANCE * (high / low) ** 2))

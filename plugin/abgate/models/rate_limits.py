@@ -87,7 +87,8 @@ class Pace:
     def _period_of(self, limit: RateLimit) -> float:
         """No header names it, but it follows from the time in which the used part comes back."""
         least, most = self._periods.get(limit.unit, (0.0, _MINUTE))
-        if limit.reset and (used := limit.limit - limit.remaining) > 0:
+        used = limit.limit - limit.remaining - 1  # at least, since what remains is rounded down
+        if limit.reset and used > 0:
             least, most = max(least, limit.reset), min(most, limit.reset * limit.limit / used)
             self._periods[limit.unit] = least, most
         return min(_MINUTE, max(least, most))

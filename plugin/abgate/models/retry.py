@@ -94,10 +94,10 @@ def _report(throttle: Throttle, call: Call, error: ModelError, wait: float) -> b
     """Tell the throttle of an overload. True if the call's companions may have been its cause."""
     others = throttle.in_flight - 1
     if isinstance(error, ModelTimeout):
-        throttle.rule.timed_out(call)
+        throttle.rule.overloaded(call, capacity=call.in_flight // 2)
         return call.in_flight > 1
     if error.status in (429, 503, 529):
-        throttle.rule.refused(call, others)
+        throttle.rule.overloaded(call, capacity=others)
     if error.status == 429 and (error.retry_after or not others):
         throttle.pause(wait)
     return error.status == 429 and (call.in_flight > 1 or others > 0)
