@@ -24,7 +24,7 @@ from tests.admin.dashboard.visits import (
     sign_in,
     text_of,
 )
-from tests.harness import V1, V2, eventually, make_config
+from tests.harness import ADMIN_TOKEN, V1, V2, eventually, make_config
 
 
 def prompts(v1=V1, v2=V2, **more):
@@ -160,6 +160,19 @@ async def test_a_test_starts_with_safe_defaults_and_says_what_callers_will_get(s
     assert "90% control chat with greeting/v1 10% challenger chat with greeting/v2" in review
     (test,) = (await gateway.admin("GET", "/ab-tests"))["ab_tests"]
     assert (test["name"], test["assign_by"], test["exposure"]) == ("greeting-v2", "conversation", 0.2)
+
+
+async def test_in_front_of_a_gateway_an_alias_that_the_config_lacks_can_be_typed(serve, provider):
+    providers = [{"name": "behind", "kind": "gateway", "base_url": provider.url}]
+    gateway = await serve(
+        {"ai": {"providers": providers, "experiments": {"admin_token": ADMIN_TOKEN, "prompts": prompts()}}}
+    )
+    form = await open_form(gateway, "/playground", prompt_name="greeting")
+    assert "You said: hi" in (await send(gateway, form, action="try", input="hi", model="theirs")).page
+
+    await start_test(gateway, {"prompt": "greeting/v2"}, alias="theirs", exposure="100")
+
+    assert (await gateway.chat(model="theirs")).headers["x-abgate-experiment"] == "greeting-v2"
 
 
 async def test_a_review_that_was_left_open_starts_nothing_else(serve, provider):
