@@ -34,7 +34,6 @@ def imports():
                     yield from ((module, name.name) for name in node.names)
 
 
-@pytest.mark.xfail(reason="the packages are being untangled")
 def test_imports_go_one_way():
     assert [(module, used) for module, used in imports() if rank(used) > rank(module)] == []
 

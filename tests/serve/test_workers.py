@@ -159,7 +159,8 @@ async def test_sighup_reloads_and_a_bad_config_changes_nothing(launch, provider,
     assert await all_serve_the_new()
     if experiments:
         write_config(gateway.path, routed(provider, "new", experiments=True))
-        assert await gateway.query("SELECT kind, actor FROM ai_events") == [("reload", "signal")]
+        events = await gateway.query("SELECT kind, actor FROM ai_events ORDER BY id")
+        assert events == [("reload", "signal"), ("reload_refused", "signal")]
     else:
         assert not (gateway.path.parent / "abgate.db").exists()
 

@@ -20,12 +20,12 @@ _WORDS: dict[type, str] = {
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 
-def explain(node: object, annotation: Any) -> str:
+def explain(node: object, annotation: Any, *, with_bounds: bool) -> str:
     """It quotes the value only where the type holds no text, since text may be a credential."""
     info = inspect.type_info(annotation)
     choices = info.types if isinstance(info, inspect.UnionType) else (info,)
     wanted = [each for each in choices if not isinstance(each, inspect.NoneType)]
-    message = f"must be {' or '.join(map(_describe, wanted))}"
+    message = f"must be {' or '.join(_describe(each, with_bounds) for each in wanted)}"
     match wanted[0], node:
         case inspect.LiteralType(values=words), str(text) if len(wanted) == 1:
             return f"{text[:40]!r} is not known; {suggest(text[:40].lower(), map(str, words))}"
@@ -44,9 +44,9 @@ def explain(node: object, annotation: Any) -> str:
     return message
 
 
-def _describe(kind: inspect.Type) -> str:
+def _describe(kind: inspect.Type, with_bounds: bool) -> str:
     if isinstance(kind, inspect.LiteralType):
         return " or ".join(map(repr, kind.values))
     limits = {words: getattr(kind, bound, None) for bound, words in _BOUNDS.items()}
     bounds = " and ".join(f"{words} {limit:,}" for words, limit in limits.items() if limit is not None)
-    return f"{_WORDS[type(kind)]} ({bounds})" if bounds else _WORDS[type(kind)]
+    return f"{_WORDS[type(kind)]} ({bounds})" if bounds and with_bounds else _WORDS[type(kind)]

@@ -34,7 +34,8 @@ def scalar(node: object, annotation: Any) -> Any:
     for reading in _readings(node):
         with suppress(msgspec.ValidationError):
             return msgspec.convert(reading, annotation)
-    raise UnusableError(explain(node, annotation))
+    is_number = any(type(reading) in (int, float) for reading in _readings(node))
+    raise UnusableError(explain(node, annotation, with_bounds=is_number))
 
 
 def free(node: object) -> Any:
