@@ -18,7 +18,7 @@ _CODE_PAGES = (  # those in which Windows saves text
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
     *("cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
 )
-_SAMPLE = 1 << 16  # bytes from which an encoding is told
+_SAMPLE = 1 << 14  # bytes from which an encoding is told
 
 log = logging.getLogger("abgate.files")
 

@@ -8,7 +8,7 @@ from statistics import fmean
 import pytest
 
 from abgate.cli import main
-from tests.harness import make_config
+from tests.harness import eventually, make_config
 
 
 @pytest.fixture
@@ -121,3 +121,20 @@ async def test_bad_input_is_explained_and_writes_nothing(
 ):
     await export(*flags, name=name, status=2)
     assert message in capsys.readouterr().err and not list(tmp_path.glob("out*"))
+
+
+async def test_rows_have_their_units_segment_and_their_online_scores(serve, provider, export):
+    provider.respond = lambda received: received.messages[-1]["content"]
+    scores = {"kind": {"scorer": "contains", "expected": "please"}}
+    gateway = await serve(
+        test={"assign_by": "user", "segments": {"plan": "header:X-Plan"}, "online_scores": scores}
+    )
+    for text, plan in [("please", "gold"), ("now", "free")]:
+        await gateway.assignments(await gateway.chat(text, user="ann", headers={"X-Plan": plan}))
+
+    async def both_scored():
+        return await gateway.query("SELECT count(*) FROM ai_online_scores") == [(2,)]
+
+    await eventually(both_scored)
+    rows = [*await export(), *await export("--units")]
+    assert [(row["segment_plan"], row["kind"]) for row in rows] == [("gold", 1), ("gold", 0), ("gold", 0.5)]

@@ -91,12 +91,13 @@ def test_a_large_json_file_is_never_held_whole(tmp_path, name):
         ('[{"input": "a"}, {"input": "b"}', "item 2: not valid JSON: a comma or the closing ] is missing"),
         ('[{"input": "a"}, {input: "b"}]', "item 2: not valid JSON: Expecting property name"),
         ('[{"input": "a"}, 5]', "item 2: .* each item must be one JSON object"),
+        ('[{"input": "a"},\n]', "remove the comma"),
         ('[{"input": NaN}]', "item 1: .* write null"),
         ('{"input": "a"}\n{"input": "b"}', "name it .jsonl"),
         ('{"messages": [{"role": "user"}]}\n{"messages": []}', "name it .jsonl"),
         ("[" * 100_000, "not valid JSON"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_broken_json_is_refused_with_its_place(saved, text, message):
     with pytest.raises(InputError, match=message):

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import compress, count
+from itertools import chain, compress, count
 from operator import ne
 from pathlib import PurePath
 
@@ -37,7 +37,9 @@ def align(results: Sequence[Results], *, common_only: bool = False) -> Compariso
 
     ids = baseline.data[ID]
     scales = {
-        score: find_scale(score, set().union(*(table.data[Column("grade", score)] for table in tables)))
+        score: find_scale(
+            score, dict.fromkeys(chain(*(table.data[Column("grade", score)] for table in tables)))
+        )
         for score in baseline.score_names
     }
     runs = [_run(name, table, scales) for name, table in zip(_distinct_names(results), tables, strict=True)]

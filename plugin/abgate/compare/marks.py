@@ -10,7 +10,11 @@ from abgate.compare.scales import Kind
 def outcomes(comparison: Comparison, run: ComparedRun) -> list[str]:
     """`passed`, `failed` or `erred`; `scored` where no score passes or fails."""
     cached = lru_cache(256)(partial(outcome, list(comparison.scores.values())))
-    return list(map(cached, *(run.values[score] for score in comparison.scores)))
+    columns = [  # of a number, it only matters whether there is one
+        [value and 1.0 for value in run.values[score]] if kind == "number" else run.values[score]
+        for score, kind in comparison.scores.items()
+    ]
+    return list(map(cached, *columns))
 
 
 def outcome(kinds: Sequence[Kind], *values: float | None) -> str:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Container, Iterator, Sequence
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -20,12 +19,20 @@ from abgate.files import write_atomically
 _BATCH = 128  # rows; so few stay in the processor's cache and never wake the garbage collector
 
 
+class _GradesByCell(dict[str, Grade]):
+    """Each distinct cell is read once, and equal grades are one object."""
+
+    def __missing__(self, cell: str) -> Grade:
+        grade = self[cell] = read_grade(cell)
+        return grade
+
+
 class FileResults(Results):
     def __init__(self, path: Path) -> None:
         self.source = str(path)
         self._sheet = read_sheet(path, wanted=REQUIRED)
         self._roles = roles = find_roles(self._sheet.columns, self.source)
-        self._read_grade = lru_cache(None)(read_grade)  # so that equal grades are one object
+        self._read_grade = _GradesByCell().__getitem__
         first = next(iter(self._sheet), None)
         if first is None:
             raise InputError(f"{path} has a header but no rows")
@@ -55,7 +62,9 @@ class FileResults(Results):
                     for name, score in roles.scores.items()
                     if score.expected is not None
                 },
-                costs=list(map(_number, fixed["cost"])) if "cost" in fixed else None,
+                costs=[read_number(cell) if cell else None for cell in fixed["cost"]]
+                if "cost" in fixed
+                else None,
                 cut_off=list(map(_is_true, fixed["cut_off"])) if "cut_off" in fixed else None,
             )
 
@@ -88,8 +97,8 @@ class FileResults(Results):
             tool_calls=self._fixed(row, "tool_calls"),
             cut_off=_is_true(self._fixed(row, "cut_off")),
             error=self._fixed(row, "error"),
-            latency_ms=_number(self._fixed(row, "latency_ms")),
-            cost=_number(self._fixed(row, "cost")),
+            latency_ms=read_number(self._fixed(row, "latency_ms")),
+            cost=read_number(self._fixed(row, "cost")),
         )
 
     def _fixed(self, row: Sequence[str], name: str) -> str:
@@ -156,10 +165,6 @@ def _cell(row: Sequence[str], position: int | None) -> str:
 
 def _is_true(cell: str) -> bool:
     return cell.casefold() == "true"
-
-
-def _number(cell: str) -> float | None:
-    return read_number(cell) if cell else None
 
 
 def _with_value(grade: Grade, cell: str) -> Grade:

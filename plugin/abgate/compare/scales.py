@@ -30,6 +30,8 @@ class Scale:
 
 def read_grade(cell: str) -> Grade:
     """A score's cell, however it was typed."""
+    if (number := read_number(cell)) is not None:  # the usual number needs no tidying
+        return Grade(value=number, cell=cell)
     result = _RAGAS_RESULT.match(cell)
     text = unicodedata.normalize("NFKC", result[1] if result else cell).strip().casefold().removesuffix(".")
     if text in _UNSCORED:
@@ -48,12 +50,12 @@ def grade_text(grade: Grade) -> str:
 
 def find_scale(score: str, grades: Collection[Grade]) -> Scale:
     """The scale that fits the distinct grades of a score, over all the runs."""
-    values: dict[Grade, float | None] = dict.fromkeys(grades)
+    values: dict[Grade, float | None] = {grade: grade.value for grade in grades}
     passes = {grade: 1.0 if grade.passed else 0.0 for grade in grades if grade.passed is not None}
-    numbers = {grade: grade.value for grade in grades if grade.passed is None and grade.value is not None}
+    numbers = [grade for grade in grades if grade.passed is None and grade.value is not None]
     labels = dict.fromkeys((grade for grade in grades if grade.label), 0.0)
     examples = ", ".join(repr(cell[:40]) for cell in sorted(grade.cell for grade in labels)[:3])
-    fractions = [grade for grade, number in numbers.items() if number not in (0, 1)]
+    fractions = [grade for grade in numbers if grade.value not in (0, 1)]
     if passes and fractions:
         word, number = (min(map(grade_text, some)) for some in (passes, fractions))
         raise InputError(
@@ -61,11 +63,11 @@ def find_scale(score: str, grades: Collection[Grade]) -> Scale:
         )
     if passes:
         note = f"{score}: {examples} is not a pass, and counts as a fail." if labels else None
-        return Scale("pass_fail", values | labels | passes | numbers, note)
+        return Scale("pass_fail", values | labels | passes, note)
     if numbers or not labels:
         _refuse_ambiguous_commas(score, numbers)
         note = f"{score}: {examples} is not a number, and counts as an error." if labels else None
-        return Scale("number" if fractions else "pass_fail", values | numbers, note)
+        return Scale("number" if fractions else "pass_fail", values, note)
     note = f"{score}: labels such as {examples} have no order, so only their changes are counted."
     return Scale("label", values | labels, note)
 

@@ -1,7 +1,6 @@
 """Cells as people type them, and values as cells."""
 
 import json
-import math
 
 
 def as_cell(value: object) -> str:
@@ -13,9 +12,12 @@ def as_cell(value: object) -> str:
 
 def read_number(cell: str) -> float | None:
     """A finite number, written with a decimal point or comma, or as a percentage."""
-    text = cell.strip().replace(",", ".").replace("\u2212", "-")
     try:
-        number = float(f"{text[:-1].rstrip()}e-2" if text.endswith("%") else text)
+        number = float(cell)
     except ValueError:
-        return None
-    return number if math.isfinite(number) and abs(number) < 1e150 else None  # sums must stay finite
+        text = cell.strip().replace(",", ".").replace("\u2212", "-")
+        try:
+            number = float(f"{text[:-1].rstrip()}e-2" if text.endswith("%") else text)
+        except ValueError:
+            return None
+    return number if abs(number) < 1e150 else None  # not NaN, and so small that sums stay finite

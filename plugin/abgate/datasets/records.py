@@ -115,6 +115,8 @@ class _JsonList:
             except (ValueError, RecursionError) as error:
                 cause = error.msg if isinstance(error, json.JSONDecodeError) else str(error)
             rest = self._text[self._at :]
+            if rest.startswith("]"):
+                cause = "remove the comma before the closing ]"
             more = self._file.read(max(_CHUNK, len(rest))) if len(rest) < _LONGEST_ITEM else ""
             if not more:
                 raise InputError(f"{self._path}, item {number}: not valid JSON: {cause}")

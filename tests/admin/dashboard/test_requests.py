@@ -83,3 +83,11 @@ async def test_the_address_holds_the_filters_on_a_phone(shop, page):
     assert await first.locator("h3 bdi").all_inner_texts() == ["control", "treatment"]
     assert await first.locator("pre").first.evaluate("box => getComputedStyle(box).direction") == "rtl"
     assert await page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+async def test_a_segments_value_is_shown_and_filtered_as_text(serve):
+    gateway = await serve(test={"segments": {"plan": "header:X-Plan"}})
+    for plan in ("<b>gold", "free"):
+        await gateway.chat(headers={"X-Plan": plan})
+    page = await read(gateway, "/requests", segment="plan:<b>gold")
+    assert page.count("<article") == 1 and "plan: <b>gold" in text_of(page) and "<b>" not in page

@@ -113,7 +113,10 @@ def _choices(
         "label": [*THUMB_VALUES, *(feedback.label for each in shown for feedback in each.feedback)],
         "score": [name for test in tests for name in test.spec.online_scores],
         "outcome": [*ENDINGS, *catalog.config.experiments.metrics],
-        "segment": [f"{name}:" for test in tests for name in test.spec.segments],
+        "segment": [
+            *(f"{name}:" for test in tests for name in test.spec.segments),
+            *(f"{name}:{value}" for each in shown for name, value in each.segments.items()),
+        ],
     }
     return {
         name: {"": "Any"} | {value: value for value in (*values, getattr(given, name)) if value}
