@@ -1,6 +1,6 @@
 import pytest
 
-from abgate.config.document import read_texts
+from abgate.config.document import read_document
 from abgate.config.problems import ConfigError
 
 
@@ -8,7 +8,10 @@ from abgate.config.problems import ConfigError
 def read(tmp_path):
     def read(text):
         (tmp_path / "file.yaml").write_text(text, encoding="utf-8")
-        return read_texts(tmp_path / "file.yaml")
+        tree, problems = read_document(tmp_path / "file.yaml")
+        if problems:
+            raise ConfigError(problems)
+        return tree
 
     return read
 

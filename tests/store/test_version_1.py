@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from abgate.store.schema import MIGRATIONS, open_database
+from tests.cli.test_export import means
 from tests.harness import abgate, eventually, in_process
 from tests.store.version_1 import scenario
 from tests.store.version_1.scenario import FOLDER, INTERRUPTED_RUN, USERS, WAITING_FOR
@@ -114,3 +115,16 @@ async def test_its_promotion_now_outlasts_a_change_of_weights(config):
         (change,) = (await gateway.reload(edited))["changes"]
 
         assert "new stays promoted" in change
+
+
+@pytest.mark.parametrize("flags", [[], ["--units"]])
+async def test_an_export_gives_the_means_that_were_stored(config, tmp_path, flags):
+    async with in_process(config) as gateway:
+        tests = (await gateway.admin("GET", "/ab-tests"))["ab_tests"]
+    for test in tests:
+        chosen = ["--experiment", test["name"], "--revision", test["revision"], *flags]
+        assert (await abgate("export", "-c", config, *chosen, "--output", tmp_path / "rows.jsonl"))[0] == 0
+        rows = map(json.loads, (tmp_path / "rows.jsonl").read_text().splitlines())
+        stored = {each["name"]: each["mean"] for each in test["variants"] if each["mean"] is not None}
+        evidence = [row for row in rows if row.get("role", "assigned") == "assigned"]
+        assert means(evidence, test["metric"]) == pytest.approx(stored)

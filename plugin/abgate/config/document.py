@@ -79,14 +79,6 @@ def read_document(path: Path) -> tuple[Any, list[Problem]]:
     raise ConfigError([Problem(str(path), line, (), f"not valid YAML: {message}")])
 
 
-def read_texts(path: Path) -> Any:
-    """The file's tree, with every scalar as plain text."""
-    tree, problems = read_document(path)
-    if problems:
-        raise ConfigError(problems)
-    return _texts(tree)
-
-
 def dump_document(tree: Any) -> str:
     """YAML that `read_document` reads back as the same tree."""
     return yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
@@ -108,12 +100,6 @@ def _hint(said: str, line: str) -> str:
     if "\xa0" in line:
         return "; replace the line's no-break spaces with plain ones"
     return next((f"; {hint}" for words, hint in _HINTS.items() if words in said), "")
-
-
-def _texts(tree: Any) -> Any:
-    if isinstance(tree, dict):
-        return {name: _texts(value) for name, value in tree.items()}
-    return [_texts(item) for item in tree] if isinstance(tree, list) else str(tree)
 
 
 class _Builder:
