@@ -32,7 +32,7 @@ def test_a_clear_lead_wins_and_shows_its_interval():
     arms = arm("control", 0.7), arm("b", 0.8)
     found, (control, b) = verdict(*arms), on_thumbs(*arms)
     assert (found.status, found.winner, found.hold) == ("winner", "b", None)
-    assert "b averages 0.8 over 2,000 units and control 0.7" in found.reason
+    assert "b averages 80.0% over 2,000 units and control 70.0%" in found.reason
     assert (control.mean, control.difference, control.interval) == (0.7, None, None)
     assert 0 < b.interval[0] < b.difference < b.interval[1]
 
@@ -57,7 +57,7 @@ def test_nothing_is_said_before_fifty_units():
 def test_the_winner_must_beat_every_variant():
     found = verdict(arm("control", 0.5), arm("b", 0.8), arm("c", 0.78))
     assert found.winner is None
-    assert "and c 0.78" in found.reason
+    assert "and c 78.0%" in found.reason
 
 
 def test_a_variant_of_weight_zero_changes_nothing():
@@ -132,7 +132,7 @@ def test_where_lower_is_better_the_lower_mean_wins():
     arms = arm("control", 0.2, metric=ESCALATED), arm("b", 0.1, metric=ESCALATED)
     found = verdict(*arms, metric=ESCALATED, days_old=7)
     assert (found.winner, found.lead) == ("b", pytest.approx(0.1))
-    assert "difference -0.1" in found.reason
+    assert "difference -10.0 points" in found.reason
 
 
 def test_a_winner_on_an_outcome_is_held_until_the_test_is_one_window_old():

@@ -6,6 +6,7 @@ from abgate.admin.operation import Name, Operations
 from abgate.decide.promotion import Decision
 from abgate.rollout import promotion, results
 from abgate.rollout.core import Rollout
+from abgate.rollout.revision_results import Revision, revisions
 from abgate.store.database import Database
 from abgate.store.pages import Paging
 from abgate.store.requests import VariantFeedback, read_feedback
@@ -32,6 +33,7 @@ class ResultsQuery(InPath, frozen=True, forbid_unknown_fields=True):
 
 class FeedbackPaging(Paging, frozen=True, kw_only=True):
     name: Name
+    revision: Name | None = None
 
 
 class AbTests(Struct, frozen=True):
@@ -39,7 +41,7 @@ class AbTests(Struct, frozen=True):
 
 
 class Revisions(Struct, frozen=True):
-    revisions: list[results.Revision]
+    revisions: list[Revision]
 
 
 class FeedbackPage(Struct, frozen=True):
@@ -66,14 +68,14 @@ async def show_test(
 @operations.add("GET", "/ab-tests/{name}/revisions")
 async def list_revisions(database: Database, snapshot: Snapshot, given: InPath) -> Revisions:
     """A test's revisions, newest first."""
-    return Revisions(await results.revisions(database, snapshot, given.name))
+    return Revisions(await revisions(database, snapshot, given.name))
 
 
 @operations.add("GET", "/ab-tests/{name}/feedback")
 async def list_feedback(database: Database, writer: Writer, given: FeedbackPaging) -> FeedbackPage:
     """The feedback on a test's requests, newest first."""
     await writer.flush()
-    page = await read_feedback(database, given.name, given)
+    page = await read_feedback(database, given.name, given, given.revision)
     return FeedbackPage(page.items, page.next_cursor)
 
 

@@ -7,7 +7,6 @@ from abgate.rollout.runtime import Runtime
 
 # Each is looked up for every request, since a reload or a change replaces the frozen ones.
 SERVICES: dict[str, Callable[[Runtime], Any]] = {
-    "runtime": lambda runtime: runtime,
     "snapshot": lambda runtime: runtime.snapshot,
     "rollout": lambda runtime: runtime.rollout,
     "catalog": lambda runtime: runtime.catalog,

@@ -8,7 +8,7 @@ from abgate.decide.bias import bias_in, errs_more
 from abgate.decide.distributions import boundary
 from abgate.decide.findings import LiveVerdict, Savings
 from abgate.decide.forecast import growth_to_clear, with_minimum
-from abgate.decide.sequential import MIN_UNITS, Estimate, estimate
+from abgate.decide.sequential import MIN_UNITS, Estimate, describe, estimate
 from abgate.evidence.metrics import COST_PER_UNIT
 
 _LARGEST_RATIO = 100  # to the control's mean, beyond which an interval is given in the metric's own units
@@ -131,7 +131,7 @@ def _describe_interval(test: LiveTest, goal: LiveGoal, arm: Arm) -> str:
         observed = (ours.total / ours.n) / (theirs.total / theirs.n)
         low, high = (boundary(fits, observed, end, halvings=24) - 1 for end in (0, _LARGEST_RATIO))
         return f" (interval {low:+.1%} to {high:+.1%} of the control's)"
-    return " (interval {:+.3g} to {:+.3g})".format(*found.interval)
+    return f" ({describe(found, is_rate=test.metric.is_rate)})"
 
 
 def _describe_saving(test: LiveTest, goal: LiveGoal, candidate: _Candidate) -> str:

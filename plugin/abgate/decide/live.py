@@ -44,10 +44,15 @@ def doubt_about(test: LiveTest, leader: Arm, rivals: Sequence[Arm], alpha: float
 
 
 def describe_pair(test: LiveTest, arm: Arm, other: Arm, alpha: float) -> str:
-    ours, theirs = arm.of(test.metric), other.of(test.metric)
+    """The difference is never the control's own, so that it has the same sign wherever it is shown."""
+    metric = test.metric
+    ours, theirs = arm.of(metric), other.of(metric)
+    challenger, baseline = (other, arm) if arm is test.control else (arm, other)
+    difference = describe(estimate(baseline.of(metric), challenger.of(metric), alpha), is_rate=metric.is_rate)
+    form = ".1%" if metric.is_rate else ".3g"
     return (
-        f"{arm.name} averages {ours.mean or 0:.3g} over {ours.n:,} units and {other.name} "
-        f"{theirs.mean or 0:.3g} over {theirs.n:,} ({describe(estimate(theirs, ours, alpha))})"
+        f"{arm.name} averages {ours.mean or 0:{form}} over {ours.n:,} units and {other.name} "
+        f"{theirs.mean or 0:{form}} over {theirs.n:,} ({challenger.name}'s {difference})"
     )
 
 

@@ -74,11 +74,18 @@ def standard_errors_needed(size: float, alpha: float) -> float:
     return math.sqrt((1 + 1 / ratio) * (math.log1p(ratio) - 2 * math.log(alpha)))
 
 
-def describe(found: Estimate) -> str:
+def describe(found: Estimate, *, is_rate: bool) -> str:
+    """A difference of rates is given in percentage points."""
+    unit = " points" if is_rate else ""
+    difference = f"difference {signed(found.difference or 0, is_rate=is_rate)}{unit}"
     if found.interval is None:
-        return f"difference {found.difference or 0:+.3g}"
-    low, high = found.interval
-    return f"difference {found.difference:+.3g}, interval {low:+.3g} to {high:+.3g}"
+        return difference
+    low, high = (signed(end, is_rate=is_rate) for end in found.interval)
+    return f"{difference}, interval {low} to {high}"
+
+
+def signed(difference: float, *, is_rate: bool) -> str:
+    return f"{difference * 100:+.1f}" if is_rate else f"{difference:+.3g}"
 
 
 def _around(gap: float, standard_error: float, size: float, alpha: float) -> Estimate:

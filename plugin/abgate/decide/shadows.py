@@ -34,5 +34,6 @@ def shadow_verdict(
         reason = "The shadow leads, but it erred on so many requests that this could explain it."
     else:
         standing = {True: "better than", False: "worse than", None: "not yet told apart from"}[better]
-        reason = f"The shadow is {standing} the control over {pairs:,} pairs: {describe(found)}."
+        figures = describe(found, is_rate=True)
+        reason = f"The shadow is {standing} the control over {pairs:,} pairs: {figures}."
     return ShadowVerdict(better, found.difference, found.interval, pairs, reason)

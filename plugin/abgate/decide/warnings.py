@@ -9,10 +9,14 @@ MIN_CASES = 3  # of a fault, before it is mentioned
 FAILOVER_MATTERS = 0.05
 
 
+def mostly_fails(errors: int, requests: int) -> bool:
+    return errors >= MIN_CASES and errors > requests / 2
+
+
 def traffic_warnings(tallies: Mapping[str, Tally]) -> Iterator[str]:
     for name, tally in tallies.items():
         served = tally.served()
-        if served.errors >= MIN_CASES and served.errors > served.judged / 2:
+        if mostly_fails(served.errors, served.judged):
             yield f"{name} has failed {served.errors / served.judged:.0%} of its requests."
         if (share := served.failover_share) and share >= FAILOVER_MATTERS:
             yield f"{name} failed over on {share:.0%} of its requests, so they went to another model."

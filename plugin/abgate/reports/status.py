@@ -1,7 +1,6 @@
 """Live results for the terminal."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -10,13 +9,13 @@ from rich.table import Table
 from rich.text import Text
 
 from abgate.reports import numbers
+from abgate.reports.live_notes import TRAFFIC_LABELS, progress_notes, score_notes
 from abgate.reports.terminal import printable
 
 if TYPE_CHECKING:
     from abgate.rollout.results import LiveResults, MetricResults, VariantResults
 
 _Row = tuple[str, list[str]]  # a label, and a cell for each variant
-_TRAFFIC_LABELS = {"requests_per_unit": "requests for a unit", "cost_per_unit": "cost for a unit"}
 
 
 def print_status(tests: Sequence["LiveResults"]) -> None:
@@ -39,43 +38,15 @@ def _findings(test: "LiveResults") -> Iterator[str]:
         yield f"{promoted.name} is promoted, and gets all of the traffic."
     yield test.reason
     if not promoted:
-        yield from _progress(test)
+        yield from progress_notes(test)
     if test.unkeyed:
         yield f"{numbers.count(test.unkeyed, 'request')} had no {test.assign_by}; they are not evidence."
-    for name, score in test.scores.items():
-        if thumbs := score.thumbs:
-            answers = numbers.count(thumbs.answers, "answer")
-            agreement = f"{numbers.percent(thumbs.agreement, 0)} of {answers}"
-            yield f"{name} agrees with the thumbs on {agreement} (kappa {numbers.number(thumbs.kappa)})."
-        if score.judge_calls:
-            calls = numbers.count(score.judge_calls, "call")
-            yield f"The judge of {name}: {calls}, cost {numbers.money(score.judge_cost)}."
+    yield from score_notes(test)
     for variant in test.variants:
         if shadow := variant.shadow:
             calls = f"{numbers.count(shadow.requests, 'call')}, {numbers.count(shadow.errors, 'error')}"
             yield f"Shadow {variant.name}: {calls}, cost {numbers.money(shadow.cost)}."
             yield from (f"  {name}: {verdict.reason}" for name, verdict in shadow.scores.items())
-
-
-def _progress(test: "LiveResults") -> Iterator[str]:
-    if test.forecast and test.forecast.units:
-        units, days = test.forecast.units, test.forecast.days
-        time = (
-            ""
-            if days is None
-            else ", or less than a day"
-            if days < 1
-            else f", or {days:,g} {'day' if days == 1 else 'days'}"
-        )
-        yield f"A verdict needs about {numbers.count(units, 'more unit')}{time}."
-    if test.exposure is not None and test.exposure < 1:
-        yield f"{test.exposure * 100:g}% of the units are in the test, and the others get the control."
-    if ramp := test.ramp:
-        step = f"The ramp's next step, to {ramp.next_share * 100:g}%,"
-        if ramp.held_because:
-            yield f"{step} waits, because {ramp.held_because}."
-        elif ramp.due_at:
-            yield f"{step} is due at {datetime.fromtimestamp(ramp.due_at, UTC):%Y-%m-%d %H:%M} UTC."
 
 
 def _table(test: "LiveResults") -> Table:
@@ -101,7 +72,7 @@ def _metric_rows(name: str, metric: "MetricResults") -> Iterator[_Row]:
     notes = ["decides"] if metric.decides else []
     if metric.better == "lower" and not is_traffic:
         notes.append("lower is better")
-    label = _TRAFFIC_LABELS[name] if is_traffic else f"{name} ({', '.join(notes)})" if notes else name
+    label = TRAFFIC_LABELS[name] if is_traffic else f"{name} ({', '.join(notes)})" if notes else name
     yield label, [show(each.mean) for each in metric.variants]
     if metric.decides:
         yield "  difference", [numbers.number(each.difference, signed=True) for each in metric.variants]

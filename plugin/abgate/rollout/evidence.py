@@ -130,6 +130,14 @@ def current_evidence(snapshot: Snapshot, test: ResolvedTest, ledger: Ledger) -> 
     )
 
 
+def stored_evidence(snapshot: Snapshot, definition: Definition, ledger: Ledger) -> LiveEvidence:
+    test = snapshot.catalog.tests.get(definition.experiment)
+    if test and test.revision == definition.revision:
+        return current_evidence(snapshot, test, ledger)
+    dropped = [each.variant for each in snapshot.state.drops if each.revision == definition.revision]
+    return LiveEvidence(definition=definition, ledger=ledger, config=snapshot.catalog.config, dropped=dropped)
+
+
 async def live_evidence(reader: Reader, snapshot: Snapshot, test: ResolvedTest) -> LiveEvidence:
     """Of the test's current revision."""
     return current_evidence(snapshot, test, await read_ledger(reader, test.revision))
@@ -142,14 +150,7 @@ async def evidence_of(reader: Reader, snapshot: Snapshot, name: str, revision: s
         return await live_evidence(reader, snapshot, test)
     for _, definition in await read_definitions(reader, name):
         if revision in (None, definition.revision):
-            return LiveEvidence(
-                definition=definition,
-                ledger=await read_ledger(reader, definition.revision),
-                config=snapshot.catalog.config,
-                dropped=[
-                    each.variant for each in snapshot.state.drops if each.revision == definition.revision
-                ],
-            )
+            return stored_evidence(snapshot, definition, await read_ledger(reader, definition.revision))
     if revision is None:
         snapshot.catalog.test(name)  # its error suggests a name
     raise NotFoundError(f"the test {name!r} has no revision {revision!r}")

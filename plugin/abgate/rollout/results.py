@@ -15,10 +15,11 @@ from abgate.evidence.metrics import DRAWN, UNANSWERED, UNIT_COST, Direction, Sou
 from abgate.evidence.moments import Moments
 from abgate.evidence.tally import Counts, Histogram, Tally, percentile
 from abgate.rollout.evidence import LiveEvidence, evidence_of
+from abgate.rollout.revisions import weight_shares
 from abgate.rollout.score_results import ScoreSummary, agreement_warnings, judge_cost, summarize_scores
 from abgate.store.database import Reader
 from abgate.store.ledger import read_checkpoints
-from abgate.store.revisions import VariantDefinition, read_definitions
+from abgate.store.revisions import VariantDefinition
 from abgate.traffic.snapshot import Exposure, Snapshot
 
 
@@ -47,12 +48,16 @@ class ShadowResults(Struct, frozen=True):
 
 
 class VariantResults(Struct, frozen=True):
-    """`requests` counts all that it served, and `roles` says why. Only assigned requests are evidence."""
+    """`requests` counts all that it served, and `roles` says why. Only assigned requests are evidence.
+
+    `share` is the share of units that it serves now, or in an earlier revision that of its weight.
+    """
 
     name: str
     model: str
     prompt_version: str | None
     weight: float
+    share: float
     paused: bool
     dropped: bool
     requests: int
@@ -124,13 +129,6 @@ class LiveResults(Struct, frozen=True):
     segments: dict[str, SegmentValue] | None
 
 
-class Revision(Struct, frozen=True):
-    revision: str
-    started_at: float
-    current: bool
-    variants: list[VariantDefinition]
-
-
 class Point(Struct, frozen=True):
     """A variant's difference from the control, as it stood when `units` had been rated in all."""
 
@@ -149,12 +147,6 @@ async def live_results(
 
 async def all_live_results(reader: Reader, snapshot: Snapshot) -> list[LiveResults]:
     return [await live_results(reader, snapshot, name) for name in snapshot.catalog.tests]
-
-
-async def revisions(reader: Reader, snapshot: Snapshot, name: str) -> list[Revision]:
-    stored, catalog = await read_definitions(reader, name), snapshot.catalog
-    current = catalog.test(name).revision if name in catalog.tests or not stored else None
-    return [Revision(each.revision, at, each.revision == current, each.variants) for at, each in stored]
 
 
 async def history(
@@ -190,8 +182,11 @@ def results_from(evidence: LiveEvidence, snapshot: Snapshot, by: str | None = No
         )
         for metric in evidence.metrics
     }
+    shares = snapshot.shares(current) if current else weight_shares(definition)
     deciding = zip(definition.variants, metrics[definition.metric].variants, strict=True)
-    variants = [_variant(evidence, variant, standing) for variant, standing in deciding]
+    variants = [
+        _variant(evidence, variant, standing, shares.get(variant.name, 0)) for variant, standing in deciding
+    ]
     warnings = list(traffic_warnings(evidence.ledger.tallies))
     control, *others = definition.variants
     twins = [each.name for each in others if each.weight and each.sends and each.sends == control.sends]
@@ -243,7 +238,9 @@ def _forecast(evidence: LiveEvidence, growth: float | None, exposure: float) -> 
     return forecast(growth, units, rate.units_per_day * exposure if rate else None)
 
 
-def _variant(evidence: LiveEvidence, variant: VariantDefinition, standing: Standing) -> VariantResults:
+def _variant(
+    evidence: LiveEvidence, variant: VariantDefinition, standing: Standing, share: float
+) -> VariantResults:
     tally = evidence.ledger.tally(variant.name)
     served = tally.served()
     units = max(tally.measure(DRAWN).n, tally.measure(UNANSWERED).n)  # it may have taken over a loser's
@@ -253,6 +250,7 @@ def _variant(evidence: LiveEvidence, variant: VariantDefinition, standing: Stand
         model=variant.model,
         prompt_version=variant.prompt_version,
         weight=variant.weight,
+        share=share,
         paused=variant.name in evidence.paused,
         dropped=variant.name in evidence.dropped,
         requests=served.requests,

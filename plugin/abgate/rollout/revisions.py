@@ -38,7 +38,7 @@ def describe_difference(old: Definition, new: Definition) -> str:
 
 def weights_differ(old: Definition, new: Definition) -> bool:
     """Whether the same variants divide the traffic in another way."""
-    return _shares(old).keys() == _shares(new).keys() and _shares(old) != _shares(new)
+    return weight_shares(old).keys() == weight_shares(new).keys() and weight_shares(old) != weight_shares(new)
 
 
 def _differences(old: Definition, new: Definition) -> Iterator[str]:
@@ -68,6 +68,6 @@ def _variant_differences(old: VariantDefinition, new: VariantDefinition) -> Iter
             yield f"the {part} of {new.name}{f', {now},' if now else ''} changed"
 
 
-def _shares(definition: Definition) -> dict[str, float]:
+def weight_shares(definition: Definition) -> dict[str, float]:
     total = sum(variant.weight for variant in definition.variants)
     return {variant.name: round(variant.weight / total, 12) for variant in definition.variants}

@@ -146,12 +146,14 @@ async def read_request(reader: Reader, request_id: str) -> RequestRecord:
     )
 
 
-async def read_feedback(reader: Reader, experiment: str, paging: Paging) -> Page[VariantFeedback]:
+async def read_feedback(
+    reader: Reader, experiment: str, paging: Paging, revision: str | None = None
+) -> Page[VariantFeedback]:
     source = """(SELECT v.feedback_id AS id, v.variant, f.created_at, f.request_id, f.label, f.comment,
                         f.consumer, f.model, f.value, f.expected
                  FROM ai_feedback_variants v JOIN ai_feedback f ON f.id = v.feedback_id
-                 WHERE v.experiment = $1) AS about_test"""
-    return await read_page(reader, VariantFeedback, source, paging, experiment)
+                 WHERE v.experiment = $1 AND v.revision = coalesce($2, v.revision)) AS about_test"""
+    return await read_page(reader, VariantFeedback, source, paging, experiment, revision)
 
 
 async def captured_cases(reader: Reader, experiment: str, label: str | None) -> AsyncIterator[CapturedCase]:

@@ -43,9 +43,9 @@ async def test_a_test_s_heading_follows_its_state(gateway):
 
 async def test_a_sample_ratio_fault_is_the_headline_and_no_variant_looks_better(gateway):
     test = msgspec.convert(await gateway.admin("GET", "/ab-tests/tone"), LiveResults)
-    faulty, ahead = replace(test, sample_ratio_ok=False), replace(test.variants[1], interval=(0.1, 0.2))
+    faulty = replace(test, sample_ratio_ok=False)
     assert wording.state(faulty).word == "Sample-ratio fault"
-    assert wording.standing(faulty, ahead) == ("quiet", "not to be trusted")
+    assert wording.standing(faulty, "thumbs", (0.1, 0.2)) == ("quiet", "not to be trusted")
 
 
 async def test_an_earlier_revision_stays_readable_but_offers_no_action(gateway, provider):

@@ -1,15 +1,22 @@
 """The list of tests, and a test's page."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from abgate.admin.dashboard.answers import View
 from abgate.admin.operation import Name, Operations
-from abgate.decide.verdict import Verdict
 from abgate.errors import NotFoundError
+from abgate.reports import live_notes
 from abgate.rollout import promotion, results
-from abgate.rollout.runtime import Runtime
+from abgate.rollout.core import Rollout
+from abgate.rollout.evidence import evidence_of
+from abgate.rollout.revision_results import Revision, revisions
+from abgate.store.database import Database
 from abgate.store.pages import Paging
 from abgate.store.requests import read_feedback
+from abgate.store.revisions import read_test_names
+from abgate.store.writer import Writer
+from abgate.traffic.snapshot import Snapshot
 
 pages = Operations()
 
@@ -22,16 +29,22 @@ class OneTest(Paging, frozen=True, kw_only=True):
 
 
 @pages.add("GET", "")
-async def list_tests(runtime: Runtime, given: Paging) -> View:
-    await runtime.writer.flush()
-    names, start = list(runtime.catalog.tests), given.cursor
-    end = start + _TESTS_A_PAGE
+async def list_tests(database: Database, snapshot: Snapshot, writer: Writer, given: Paging) -> View:
+    """The running tests, and then those that have ended."""
+    await writer.flush()
+    running = snapshot.catalog.tests
+    names = [*running, *(name for name in await read_test_names(database) if name not in running)]
+    end = given.cursor + _TESTS_A_PAGE
+    shown = [await results.live_results(database, snapshot, name) for name in names[given.cursor : end]]
     context = {
-        "tests": [
-            await results.live_results(runtime.database, runtime.snapshot, name) for name in names[start:end]
-        ],
-        "pauses": runtime.snapshot.pauses,
-        "promotions": runtime.snapshot.promotions,
+        "tests": [test for test in shown if test.name in running],
+        "past_tests": [test for test in shown if test.name not in running],
+        "restarts": {
+            test.name: _restart(await revisions(database, snapshot, test.name, limit=2)) for test in shown
+        },
+        "pauses": snapshot.pauses,
+        "promotions": snapshot.promotions,
+        "notes": live_notes,
         "cursor": given.cursor,
         "next_cursor": end if end < len(names) else None,
     }
@@ -39,35 +52,47 @@ async def list_tests(runtime: Runtime, given: Paging) -> View:
 
 
 @pages.add("GET", "test")
-async def show_test(runtime: Runtime, given: OneTest) -> View:
-    await runtime.writer.flush()
-    name = given.name
-    test = await results.live_results(runtime.database, runtime.snapshot, name, given.revision)
-    revisions = await results.revisions(runtime.database, runtime.snapshot, name)
-    is_current = name in runtime.catalog.tests and runtime.catalog.tests[name].revision == test.revision
-    history = await results.history(runtime.database, runtime.snapshot, name, test.revision)
+async def show_test(rollout: Rollout, database: Database, writer: Writer, given: OneTest) -> View:
+    await writer.flush()
+    name, snapshot = given.name, rollout.snapshot
+    evidence = await evidence_of(database, snapshot, name, given.revision)
+    test, running = results.results_from(evidence, snapshot), snapshot.catalog.tests.get(name)
+    is_current = running is not None and running.revision == test.revision
+    all_revisions = await revisions(database, snapshot, name)
+    history = await results.history(database, snapshot, name, test.revision)
+    offline = decision = None
+    if is_current:
+        with suppress(NotFoundError):
+            offline = await promotion.offline_verdict(rollout, name)
+        if rollout.config.experiments.auto_promotion and not test.promoted:
+            decision = await promotion.evaluate(rollout, name)
+    paging = Paging(_FEEDBACK_A_PAGE, given.cursor)
     context = {
         "test": test,
+        "running": running,
         "is_current": is_current,
-        "revisions": revisions,
+        "revisions": all_revisions,
+        "restart": _restart(all_revisions) if is_current else None,
         "traces": {each.name: _trace(test, each, history.get(each.name, [])) for each in test.variants[1:]},
         "history": history,
-        "offline": await _offline_verdict(runtime, name) if is_current else None,
-        "decision": await promotion.evaluate(runtime.rollout, name)
-        if is_current and not test.promoted
-        else None,
-        "is_automatic": runtime.config.experiments.auto_promotion is not None,
-        "pauses": runtime.snapshot.pauses,
-        "promotions": runtime.snapshot.promotions,
-        "feedback": await read_feedback(runtime.database, name, Paging(_FEEDBACK_A_PAGE, given.cursor)),
+        "segments": evidence.segments(),
+        "outcomes": snapshot.catalog.metrics,
+        "has_evals": bool(snapshot.catalog.evals),
+        "offline": offline,
+        "decision": decision,
+        "pauses": snapshot.pauses,
+        "promotions": snapshot.promotions,
+        "notes": live_notes,
+        "feedback": await read_feedback(database, name, paging, test.revision),
         "given": given,
     }
     return View("test.html", context)
 
 
-async def _offline_verdict(runtime: Runtime, name: str) -> Verdict | None:
-    with suppress(NotFoundError):
-        return await promotion.offline_verdict(runtime.rollout, name)
+def _restart(known: Sequence[Revision]) -> tuple[Revision, Revision] | None:
+    """The current revision and the one before, for as long as that one holds more of the evidence."""
+    if len(known) > 1 and known[0].current and known[0].requests < known[1].requests:
+        return known[0], known[1]
     return None
 
 

@@ -1,9 +1,11 @@
 """States, figures and events as the pages put them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from abgate.config.settings import EventKind
+from abgate.decide.warnings import mostly_fails
+from abgate.evidence.metrics import COST_PER_UNIT, THUMBS
 from abgate.reports import numbers
 from abgate.rollout.results import LiveResults, VariantResults
 from abgate.store.runs import VariantCounts
@@ -40,7 +42,7 @@ class State(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """How a test's metric is spelled: a mean, a difference, a mark on an axis, and a difference's unit."""
+    """How a metric is spelled: a mean, a difference, a mark on an axis, and a difference's unit."""
 
     level: Callable[[float | None], str]
     change: Callable[[float | None], str]
@@ -49,39 +51,75 @@ class Scale(NamedTuple):
 
 
 def state(test: LiveResults) -> State:
-    """What decides who gets the traffic comes before what the evidence says."""
+    """A fault comes first, then what decides who gets the traffic, then what the evidence says."""
     control, paused = test.variants[0].name, [each.name for each in test.variants if each.paused]
+    for each in test.variants:
+        if each.share and mostly_fails(each.errors, each.requests):
+            share = numbers.percent(each.errors / each.requests, 0)
+            return State("bad", "Failing", f"{each.name} fails {share} of its requests")
     if test.promoted in paused:
         return State("warn", "Paused", f"{test.promoted} is promoted but paused, so {control} serves instead")
     if test.promoted:
         return State("good", "Promoted", f"{test.promoted} is promoted and gets all of the traffic")
     if not test.sample_ratio_ok:
         return State("bad", "Sample-ratio fault", "The split is off, so these results cannot be trusted")
+    if test.winner and test.goal:
+        saves = "cheaper" if test.goal.saves == "cost" else "faster"
+        return State("good", "Winner", f"{test.winner} is {saves}, and not worse on {test.metric}")
     if test.winner:
         return State("good", "Winner", f"{test.winner} wins on {test.metric}")
+    if test.status == "no_difference":
+        return State("quiet", "No difference", f"There is no difference that matters on {test.metric}")
+    if test.status == "control_stays":
+        return State("quiet", "Control stays", f"{control} stays: no challenger meets the goal")
     if paused:
         are = "is" if len(paused) == 1 else "are"
         return State("warn", "Paused", f"{' and '.join(paused)} {are} paused, so {control} serves instead")
     if not any(each.requests for each in test.variants):
         return State("quiet", "Waiting", "No requests yet")
-    rated = numbers.count(sum(each.rated_units for each in test.variants), "rated unit")
-    return State("accent", "Collecting", f"No winner yet, after {rated}")
+    noun = "unit" if test.metrics[test.metric].source == "outcome" else "rated unit"
+    units = numbers.count(sum(each.rated_units for each in test.variants), noun)
+    return State("accent", "Collecting", f"No winner yet, after {units}")
 
 
-def scale(test: LiveResults) -> Scale:
-    if test.metric == "thumbs" or test.metric in test.variants[0].scores:
+def scale(test: LiveResults, name: str) -> Scale:
+    metric = test.metrics[name]
+    if metric.is_rate:
         return Scale(numbers.percent, numbers.points, lambda share: _signed(share * 100), " points")
+    if (name, metric.source) == (COST_PER_UNIT.name, "traffic"):
+        return Scale(numbers.money, _signed_money, _signed_money, "")
     return Scale(numbers.number, _signed, _signed, "")
 
 
-def standing(test: LiveResults, variant: VariantResults) -> tuple[str, str]:
-    """The tone and the words for where a variant's interval lies."""
+def standing(test: LiveResults, name: str, interval: tuple[float, float] | None) -> tuple[str, str]:
+    """The tone and the words for where the interval of a difference in this metric lies."""
     if not test.sample_ratio_ok:
         return "quiet", "not to be trusted"
-    if variant.interval is None:
+    if interval is None:
         return "quiet", "too early"
-    low, high = variant.interval
-    return ("good", "better") if low > 0 else ("bad", "worse") if high < 0 else ("accent", "could be chance")
+    low, high = interval
+    if low <= 0 <= high:
+        return "accent", "could be chance"
+    return ("good", "better") if (low > 0) == (test.metrics[name].better == "higher") else ("bad", "worse")
+
+
+def challengers(test: LiveResults) -> list[VariantResults]:
+    """Those that have a weight: the promoted one or the winner first, and then the best."""
+    sign = -1 if test.metrics[test.metric].better == "higher" else 1
+    return sorted(
+        (each for each in test.variants[1:] if each.weight),
+        key=lambda each: (each.name != (test.promoted or test.winner), sign * (each.difference or 0)),
+    )
+
+
+def requests_filter(test: LiveResults, name: str, declared: Collection[str]) -> dict[str, str]:
+    """What lists the requests that explain a metric: for a pass rate, those that failed."""
+    match test.metrics[name].source:
+        case "score":
+            return {"score": name, "passed": "false"}
+        case "rating":
+            return {"label": "thumbs_down" if name == THUMBS else name}
+    return {"outcome": name} if name in declared else {}
 
 
 def pass_rate(counts: VariantCounts) -> float | None:
@@ -91,3 +129,7 @@ def pass_rate(counts: VariantCounts) -> float | None:
 
 def _signed(value: float | None) -> str:
     return numbers.number(value, signed=True)
+
+
+def _signed_money(usd: float | None) -> str:
+    return numbers.UNKNOWN if usd is None else ("-" if usd < 0 else "+") + numbers.money(abs(usd))
