@@ -78,3 +78,9 @@ def test_a_file_from_the_first_release_compares_with_a_new_one(tmp_path):
     )
     (case,) = read_cases(align([old, saved(tmp_path, recorded("new", [True]))]))
     assert (case.input, case.answers[0].problem()) == ("a", "answer: incorrect")
+
+
+@pytest.mark.parametrize("passes", [([], [True]), ([True], [])])
+def test_a_variant_that_was_stopped_before_its_first_answer_is_refused(passes):
+    with pytest.raises(ValueError, match="no case to compare"):
+        align([recorded(name, some) for name, some in zip("ab", passes, strict=True)], common_only=True)

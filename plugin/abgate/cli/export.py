@@ -68,20 +68,22 @@ async def _plan(reader: Reader, catalog: Catalog, args: argparse.Namespace) -> E
     since = read_time(args.since)[0] if args.since else 0
     name, test = args.experiment, catalog.tests.get(args.experiment)
     revisions = await stored_revisions(reader, name)
-    if not (test or revisions):
+    if test and test.revision not in revisions:
+        revisions.append(test.revision)
+    if not revisions:
         raise NotFoundError(f"there is no test {name!r}; {suggest(name, catalog.tests)}")
     if args.revision:
         chosen = [revision for revision in revisions if revision.startswith(args.revision)]
         if len(chosen) != 1:
             raise InputError(f"{name} has no revision {args.revision!r}; {suggest(args.revision, revisions)}")
         revisions = chosen
-    if len(revisions) > 1:
+    ledgers = await read_ledgers(reader, revisions)
+    if (served := sum(bool(ledger.tallies) for ledger in ledgers.values())) > 1:
         current = f"; the current one is {test.revision}" if test else ""
         print(
-            f"Note: the rows are of {len(revisions)} revisions, each with its own results{current}.",
+            f"Note: the rows are of {served} revisions, each with its own results{current}.",
             file=sys.stderr,
         )
-    ledgers = await read_ledgers(reader, revisions)
     measures = {
         name for each in ledgers.values() for tally in each.tallies.values() for name in tally.measures
     }

@@ -23,14 +23,16 @@ def align(results: Sequence[Results], *, common_only: bool = False) -> Compariso
     tables = [Columns(each, names) for each, names in zip(results, _same_scores(results), strict=True)]
     baseline = tables[0]
     place = baseline.read_baseline()
+    if not place:
+        raise InputError(f"{results[0].source} has no case to compare")
     for table in tables[1:]:
         table.read_beside(baseline, place)
     del place
     stated = _stated_inputs(tables)
     inputs = stated or _likely_inputs(baseline)
     left_out = _keep_common_cases(tables, inputs) if common_only else []
-    if not baseline.data.get(ID):
-        raise InputError(f"{' and '.join(each.source for each in results)}: there is no case to compare")
+    if not baseline.data[ID]:
+        raise InputError(f"{' and '.join(each.source for each in results)} share no case to compare")
     if not common_only:
         for table in tables[1:]:
             _require_same_cases(baseline, table, inputs)
@@ -119,7 +121,7 @@ def _require_same_cases(baseline: Columns, other: Columns, inputs: Sequence[str]
 def _keep_common_cases(tables: Sequence[Columns], inputs: Sequence[str]) -> list[LeftOut]:
     """Take the other cases out of the tables, and say which they were."""
     baseline, left_out = tables[0], []
-    ids = baseline.data.get(ID, [])
+    ids = baseline.data[ID]
     kept = [True] * len(ids)
     for table in tables[1:]:
         changed = {at for _, places in _other_inputs(baseline, table, inputs) for at in places}

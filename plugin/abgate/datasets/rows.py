@@ -20,9 +20,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from abgate.datasets.cells import as_cell as as_cell
+from abgate.datasets.cells import as_cell
 from abgate.datasets.records import Placed, json_lines, json_list, yaml_list
-from abgate.datasets.records import Row as Row
 from abgate.datasets.sheets import WORKBOOKS, read_sheet, sheet_text
 from abgate.datasets.spool import Spool
 from abgate.errors import InputError

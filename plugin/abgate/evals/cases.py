@@ -13,7 +13,9 @@ from msgspec.structs import replace
 
 from abgate.config.problems import Finding, Key
 from abgate.config.settings import Eval, Expected, GoldenCase, Judge, ScoreRule
-from abgate.datasets.rows import Row, as_cell, read_table, variable_name
+from abgate.datasets.cells import as_cell
+from abgate.datasets.records import Row
+from abgate.datasets.rows import read_table, variable_name
 from abgate.datasets.spool import Spool
 from abgate.errors import InputError, suggest
 from abgate.evals.duplicates import Duplicates

@@ -12,7 +12,8 @@ from typing import Any
 
 from abgate.compare.results_file import results_path
 from abgate.config.settings import Concurrency
-from abgate.datasets.rows import as_cell, read_table, write_table
+from abgate.datasets.cells import as_cell
+from abgate.datasets.rows import read_table, write_table
 from abgate.errors import InputError
 from abgate.evals.pool import work_through
 from abgate.files import keep_earlier

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from abgate.config.settings import Concurrency
-from abgate.datasets.rows import as_cell
+from abgate.datasets.cells import as_cell
 from abgate.decide.paired import majority
 from abgate.evals.cases import EvalCase
 from abgate.evals.failures import Failures
