@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 
 from benchmarks.rig.tables import Target, heading, judge, row
-from benchmarks.simulations import scenarios
+from benchmarks.simulations import scenarios, segments
 
 RACES = 2000
 MISTAKES = {
@@ -18,7 +18,7 @@ MISTAKES = {
 
 def main() -> None:
     times_to_pause()
-    judge([*mistakes(), *race()])
+    judge([*mistakes(), false_segment_findings(), *race()])
 
 
 def times_to_pause() -> None:
@@ -35,6 +35,11 @@ def mistakes() -> Iterator[Target]:
             percents.append(100 * statistics.fmean(scenario.results(scenario.runs)))
             row(scenario.name, f"{scenario.runs:,}", f"{percents[-1]:.1f}%")
         yield Target(f"{title}, at worst", [max(percents)], 5, "%")
+
+
+def false_segment_findings() -> Target:
+    share = segments.share_with_a_finding(runs=200, units=10_000)
+    return Target("Equal variants: a finding in any of 20 segments", [100 * share], 5, "%")
 
 
 def race() -> Iterator[Target]:

@@ -5,7 +5,7 @@ import pytest
 from abgate.testing import SimulatedProvider
 from tests.harness import in_process, make_config, write_config
 
-pytest_plugins = ["tests.postgres"]
+pytest_plugins = ["tests.examples", "tests.postgres"]
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from abgate.testing import Scripted
+from tests.examples import ROOT, at, blocks, run_python, shell
 from tests.harness import eventually, in_process, write_config
-from tests.test_docs import ROOT, at, blocks, run_python, shell
 
 FRAMEWORKS = ["langchain_openai", "agents", "pydantic_ai"]
 

@@ -23,8 +23,9 @@ async def test_the_demo_tells_the_whole_story_and_keeps_serving(tmp_path):
         process.send_signal(signal.SIGTERM)
 
     assert await process.wait() == 0
-    assert kinds[:3] == ["pause", "rollback", "promotion"]
+    assert kinds[:4] == ["promotion", "pause", "rollback", "promotion"]
     assert "simulated" in told and "careful wins" in told and "rows in ai_feedback" in told
+    assert re.search(r"budget is not worse on resolved .* 78% less for each user: .* Promoted", told)
     assert list(tmp_path.iterdir()) == []
 
 

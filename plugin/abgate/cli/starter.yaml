@@ -20,6 +20,7 @@ ai:
 
     ab_tests:
       tone:
+        assign_by: conversation  # a chat keeps its prompt; `user` is better where requests name one
         variants:  # the first is the control
           - {name: control, model: small, prompt: support/v1, weight: 5}
           - {name: brief, model: small, prompt: support/v2, weight: 5}

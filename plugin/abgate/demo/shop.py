@@ -22,16 +22,16 @@ def order(number: int) -> Order:
 
 
 class SimulatedModel:
-    """It is right more often when told to take care. Its budget version can be made to fail."""
+    """It is right more often when told to take care. The reseller can be made to fail."""
 
     def __init__(self) -> None:
-        self.budget_is_failing = False
+        self.reseller_is_failing = False
 
     def __call__(self, request: Received) -> Scripted:
         draw = Random(f"{request.model} {request.system} {request.question}")
         is_budget, is_careful = "budget" in request.model, "with care" in request.system
         delay = draw.lognormvariate(0, 0.4) * (0.012 if is_budget else 0.02)
-        if is_budget and self.budget_is_failing:
+        if "reseller" in request.model and self.reseller_is_failing:
             return Scripted("The model is overloaded.", status=503, delay=delay)
         asked = re.search(r"has (\d+) .* at \$(\d+)", request.question)
         if asked is None:

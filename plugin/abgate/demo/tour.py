@@ -12,6 +12,7 @@ from abgate.errors import InputError
 from abgate.reports.terminal import printable
 from abgate.testing import SimulatedProvider
 
+_USERS_A_LOOK = 500
 _TEST = {"experiment": "careful-prompt"}
 
 
@@ -23,6 +24,7 @@ class Tour:
         self._token = token
         self._provider = provider
         self._orders = count()
+        self._users = count()
         self._steps = count(1)
 
     async def run(self) -> None:
@@ -31,6 +33,7 @@ class Tour:
         await self._eval_and_promotion()
         if self._provider:
             await self._guardrail(self._provider)
+            await self._cheaper_model()
 
     async def _override(self) -> None:
         self._step("An override switches a prompt for the very next request")
@@ -65,15 +68,49 @@ class Tour:
         _say(f"Rolled back with one call. Served by: {await self._traffic('chat', 20)}")
 
     async def _guardrail(self, provider: SimulatedProvider) -> None:
-        self._step("A cheaper model starts to fail, and a guardrail pauses it")
+        self._step("A new provider starts to fail, and a guardrail pauses it")
         assert isinstance(provider.respond, SimulatedModel)
-        await self._traffic("checkout", 300)
-        provider.respond.budget_is_failing = True
+        await self._traffic("search", 300)
+        provider.respond.reseller_is_failing = True
         while not (pauses := (await self._admin("GET", "/pauses"))["pauses"]):
-            await self._traffic("checkout", 20)
+            await self._traffic("search", 20)
             await asyncio.sleep(0.15)
         _say(f"Paused: {pauses[0]['reason']}")
-        _say(f"Served by: {await self._traffic('checkout', 20)}")
+        _say(f"Served by: {await self._traffic('search', 20)}")
+
+    async def _cheaper_model(self) -> None:
+        self._step("A cheaper model only has to be no worse at resolving customers' questions")
+        _say("The demo sends hundreds of requests a second, so its month is a very busy one.")
+        for _ in range(20):
+            await self._report_outcomes(_USERS_A_LOOK)
+            results = await self._admin("GET", "/ab-tests/cheaper-model")
+            if results["status"] != "collecting":
+                break
+            users = sum(variant["units"] for variant in results["variants"])
+            more = f" It needs about {results['forecast']['units']:,} more." if results["forecast"] else ""
+            _say(f"After {users:,} users there is no verdict.{more}")
+        if results["winner"]:
+            promotion = {
+                "experiment": "cheaper-model",
+                "variant": results["winner"],
+                "reason": "It is cheaper.",
+            }
+            await self._admin("PUT", "/promotions", promotion)
+        _say(f"{results['reason']}{' Promoted.' if results['winner'] else ''}")
+
+    async def _report_outcomes(self, users: int) -> None:
+        """Nobody rates. The shop learns later whose question was resolved, and reports that by user."""
+        turns = asyncio.Semaphore(40)
+
+        async def outcome(number: int) -> dict[str, object]:
+            asked, user = order(number), f"customer-{number}"
+            metadata = {"plan": "free" if number % 3 else "plus"}
+            async with turns:
+                _, _, answer = await self._ask("checkout", asked.question, user=user, metadata=metadata)
+            return {"unit": user, "metric": "resolved", "value": asked.total in (answer or "")}
+
+        outcomes = await asyncio.gather(*(outcome(next(self._users)) for _ in range(users)))
+        await self._admin("POST", "/outcomes", {"outcomes": outcomes})
 
     async def _traffic(self, alias: str, requests: int) -> str:
         turns = asyncio.Semaphore(40 if self._provider else 2)
