@@ -80,7 +80,7 @@ async def test_the_address_holds_the_filters_on_a_phone(shop, page):
     assert await page.locator("article").count() == 5
     assert await page.get_by_label("Result").input_value() == "false"
     first = page.locator("article").first
-    assert await first.locator("h3 bdi").all_inner_texts() == ["control", "treatment"]
+    assert await first.locator("h3 > bdi").all_inner_texts() == ["control", "treatment"]
     assert await first.locator("pre").first.evaluate("box => getComputedStyle(box).direction") == "rtl"
     assert await page.evaluate("document.documentElement.scrollWidth") == 360
 
