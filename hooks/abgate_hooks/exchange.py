@@ -91,7 +91,7 @@ class Exchange:
             if type(model) is not str or not model:
                 raise ValueError("'model' must be a string")
             self.dialect.check(fields)
-        except rawjson.TooManyValues as error:
+        except rawjson.TooCostly as error:
             raise Rejection(413, f"The request body {error}.", code="request_too_large") from None
         except ValueError as error:
             raise malformed(error) from None

@@ -25,11 +25,11 @@ _REFUSED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _TOO_DEEP = "it is nested too deeply"
 MOST_VALUES = 500_000
+_MOST_BYTES_FOR_STDLIB = 16 << 20  # it takes ten times the memory of the text, and a second for 40 MiB
 
 
-class TooManyValues(ValueError):
-    def __init__(self) -> None:
-        super().__init__(f"holds over {MOST_VALUES:,} JSON values")
+class TooCostly(ValueError):
+    """JSON that would take too long, or too much memory, to read."""
 
 
 def check_size(source: bytes) -> None:
@@ -37,10 +37,9 @@ def check_size(source: bytes) -> None:
     if len(source) <= 2 * MOST_VALUES or _most_values_in(source) <= MOST_VALUES:
         return
     unescaped = source.replace(b"\\\\", b"").replace(b'\\"', b"")
-    if unescaped.count(b'"') > 4 * MOST_VALUES:  # more than a key and a string for each
-        raise TooManyValues
-    if _most_values_in(b"".join(unescaped.split(b'"')[::2])) > MOST_VALUES:  # outside the strings
-        raise TooManyValues
+    too_many_strings = unescaped.count(b'"') > 4 * MOST_VALUES  # more than a key and a string for each
+    if too_many_strings or _most_values_in(b"".join(unescaped.split(b'"')[::2])) > MOST_VALUES:
+        raise TooCostly(f"holds over {MOST_VALUES:,} JSON values")
 
 
 def _most_values_in(source: bytes) -> int:
@@ -52,6 +51,10 @@ def fields(source: Source) -> Fields:
     try:
         return _decode_fields(source)
     except _REFUSED as refusal:
+        if len(source) > _MOST_BYTES_FOR_STDLIB and _needs_stdlib(bytes(source)):
+            raise TooCostly(
+                f"is over {_MOST_BYTES_FOR_STDLIB >> 20} MiB and not strict JSON: {refusal}"
+            ) from None
         return _as_fields(_decode_with_stdlib(source, refusal))
 
 
@@ -97,9 +100,12 @@ def _as_fields(data: object) -> Fields:
     return {name: raw(member) for name, member in data.items()}
 
 
+def _needs_stdlib(text: bytes) -> bool:
+    return text.startswith(BOM_UTF8) or bool(_SURROGATE.search(text))
+
+
 def _decode_with_stdlib(source: Source, refusal: Exception) -> Any:
-    text = bytes(source)
-    if text.startswith(BOM_UTF8) or _SURROGATE.search(text):
+    if _needs_stdlib(text := bytes(source)):
         return _decode_leniently(text)
     raise ValueError(_TOO_DEEP if isinstance(refusal, RecursionError) else str(refusal)) from None
 
@@ -113,7 +119,9 @@ def _decode_leniently(source: Source) -> Any:
 
 def _encode_leniently(data: object) -> bytes:
     try:
-        return json.dumps(data, default=_decode_leniently).encode()
+        return json.dumps(data, default=_decode_leniently, ensure_ascii=False).encode(
+            errors="backslashreplace"
+        )
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
 

@@ -71,7 +71,7 @@ async def test_a_background_response_is_fetched_from_whichever_provider_holds_it
 
 async def test_what_could_not_be_fetched_is_never_paid_for(client, provider):
     with pytest.raises(openai.NotFoundError):
-        await client.fine_tuning.jobs.create(model="small", training_file="file-1")
+        await client.batches.create(completion_window="24h", endpoint="/v1/responses", input_file_id="file-1")
 
     assert not provider.received
 

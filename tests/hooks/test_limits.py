@@ -61,6 +61,14 @@ async def test_a_body_of_very_many_values_is_refused_unparsed(gateway, provider,
     assert not provider.received
 
 
+@pytest.mark.parametrize(("mebibytes", "status"), [(15, 200), (17, 413)])
+async def test_half_an_emoji_is_served_in_all_but_the_largest_bodies(before_raw, raw, mebibytes, status):
+    raw.answer = head("application/json") + b"{}"
+    body = json.dumps(CHAT | {"x": "\ud83d" + "a" * mebibytes * MIB}).encode()
+
+    assert (await before_raw.request("POST", "/chat/completions", data=io.BytesIO(body))).status == status
+
+
 async def test_json_inside_a_text_is_only_text(before_raw, raw):
     raw.answer = head("application/json") + b"{}"
     body = json.dumps(CHAT | {"x": '{"a":[1,"\\"]},' * MOST_VALUES}).encode()
