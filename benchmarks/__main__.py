@@ -7,7 +7,20 @@ import sys
 from benchmarks.rig.processes import ENVIRONMENT, ROOT
 from benchmarks.rig.tables import MET, MISSED, TARGET_COLUMNS, heading
 
-BENCHMARKS = ("cpu", "latency", "startup", "scale", "breadth", "compare", "evals", "decisions", "rollouts")
+BENCHMARKS = (
+    "cpu",
+    "latency",
+    "startup",
+    "scale",
+    "writes",
+    "outcomes",
+    "browse",
+    "breadth",
+    "compare",
+    "evals",
+    "decisions",
+    "rollouts",
+)
 
 
 def main() -> None:

@@ -56,7 +56,10 @@ class _Connection(Transaction):
                 await self.connection.copy_records_to_table(table, records=rows, columns=columns)
             elif rows:
                 sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(len(columns))}) {then}"
-                await self.connection.executemany(sql, rows)
+                # asyncpg would swallow a cancellation that comes while it sends the rows.
+                sending = asyncio.create_task(self.connection.executemany(sql, rows))
+                sending.add_done_callback(lambda task: task.cancelled() or task.exception())
+                await asyncio.shield(sending)
 
     async def continue_ids(self, table: str) -> None:
         await self.execute(f"SELECT setval(pg_get_serial_sequence($1, 'id'), max(id)) FROM {table}", table)

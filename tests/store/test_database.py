@@ -1,0 +1,25 @@
+import asyncio
+
+import pytest
+
+
+@pytest.mark.parametrize("then", ["", "ON CONFLICT DO NOTHING"])
+async def test_a_write_ends_at_whatever_step_it_is_cancelled(database, then):
+    async def write(step):
+        async with database.write() as transaction:
+            rows = [(f"term {number}", step) for number in range(3000)]
+            await transaction.insert("ai_request_blocks", ("term", "block"), rows[:60], then)
+            inserting.set()
+            await transaction.insert("ai_request_blocks", ("term", "block"), rows[60:], then)
+            await asyncio.Event().wait()
+
+    for step in range(12):
+        inserting = asyncio.Event()
+        writing = asyncio.create_task(write(step))
+        await inserting.wait()
+        for _ in range(step):
+            await asyncio.sleep(0)
+        writing.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await writing
+    assert not await database.fetch("SELECT 1 FROM ai_request_blocks")
