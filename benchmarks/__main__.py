@@ -17,6 +17,7 @@ BENCHMARKS = (
     "browse",
     "breadth",
     "compare",
+    "export",
     "evals",
     "decisions",
     "rollouts",
