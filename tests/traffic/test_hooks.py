@@ -39,6 +39,7 @@ async def test_a_request_gets_a_variant_its_prompt_and_a_row(gateway, provider):
         "output_tokens": 5,
         "cost": pytest.approx(15e-6),
         "keyed_by": "request_id",
+        "failure": None,
     }
 
 
