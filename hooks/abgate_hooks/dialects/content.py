@@ -40,6 +40,8 @@ def as_parts(content: object) -> list[Any]:
 
 def text_of(content: object) -> str:
     """The text of some content, without its images, reasoning and tool calls."""
+    if isinstance(content, str):
+        return content
     parts = (part for part in as_objects(as_parts(content)) if part.get("type") not in _REASONING_PARTS)
     return "".join(as_text(part.get("text") or part.get("refusal")) for part in parts)
 

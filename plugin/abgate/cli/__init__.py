@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `add_arguments(parser)` and `run(args) -> status`."""
 
 import argparse
+import atexit
 import gc
 import sys
 from importlib import import_module
@@ -25,6 +26,7 @@ _COMMANDS = {
 
 def main(argv: list[str] | None = None) -> int:
     gc.set_threshold(20_000, 20, 20)  # most objects die without the collector's help
+    atexit.register(gc.freeze)  # and the rest need not be collected just before the process ends
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
         prog="abgate", description="Prompt versions, A/B tests, evals and promotions for LLM gateways."

@@ -255,9 +255,10 @@ def _case(
     given_id: str, asked: Input, row: Row, scores: Mapping[str, BoundScore], key: Key, place: str = ""
 ) -> EvalCase:
     messages = _as_messages(asked) if isinstance(asked, str) else asked
-    question = next(
-        (text_of(turn.get("content")) for turn in reversed(messages) if turn.get("role") == "user"), ""
-    )
+    question = ""
+    for turn in messages:
+        if turn.get("role") == "user":
+            question = text_of(turn.get("content"))
     return EvalCase(given_id, Case(question, None, row, messages), scores, key, place)
 
 

@@ -18,6 +18,7 @@ from abgate.scoring.judging import JudgeMeter
 from abgate.scoring.protocol import ScoreError
 from abgate.store.recipes import RunTarget
 from abgate.store.results import Attempt, StoredResult, StoredScore
+from abgate_hooks import Output
 
 N = TypeVar("N", int, float)
 
@@ -34,6 +35,7 @@ class Task(NamedTuple):
 
 class _Scored(NamedTuple):
     attempt: Attempt | None
+    output: Output | None
     scores: dict[str, StoredScore]
     error: str | None
 
@@ -85,7 +87,7 @@ class Runner:
         passes = [each.passed for each in tries]
         passed = majority(passes)
         shown = tries[passes.index(passed)]
-        output = shown.attempt and shown.attempt.output
+        output = shown.output
         attempts = [each.attempt for each in tries if each.attempt]
         return StoredResult(
             case_index=task.case_index,
@@ -127,12 +129,12 @@ class Runner:
                 self._failures.check_access(target.model, raised)
                 self._note_failure(target.name, task, raised)
                 error = str(raised)
-        scores = {}
+        scores, output = {}, attempt.output if attempt else None
         for name, bound in task.case.scores.items():
-            scores[name] = score = await self._score(name, bound, task, attempt, judging)
+            scores[name] = score = await self._score(name, bound, task, output, judging)
             if score.passed is None:
                 error = error or score.reason
-        return _Scored(attempt, scores, error)
+        return _Scored(attempt, output, scores, error)
 
     async def _answer(self, target: RunTarget, case: EvalCase) -> Attempt:
         reply, latency_ms = await ask_with_retries(self._ask, self.job.question(target, case), self._policy)
@@ -148,13 +150,13 @@ class Runner:
         )
 
     async def _score(
-        self, name: str, bound: BoundScore, task: Task, attempt: Attempt | None, judging: JudgeMeter
+        self, name: str, bound: BoundScore, task: Task, output: Output | None, judging: JudgeMeter
     ) -> StoredScore:
         scorer, expected = bound.rule.scorer, bound.expected(task.case.case)
-        if attempt is None:
+        if output is None:
             return StoredScore(scorer, expected, passed=None)
         try:
-            score = await bound.score(task.case.case, attempt.output, judging.ask, self._policy)
+            score = await bound.score(task.case.case, output, judging.ask, self._policy)
         except ScoreError as error:
             if bound.judge and isinstance(error.__cause__, ModelError):
                 self._failures.check_access(bound.judge.model, error.__cause__)

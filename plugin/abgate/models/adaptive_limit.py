@@ -11,7 +11,7 @@ from typing import NamedTuple
 INITIAL_LIMIT = 8
 _MOST_GROWTH = 8
 _CAREFUL_LIMIT = _CAREFUL_GROWTH = 2  # for models that are compared, since a queue may slow only one
-_SHORTEST_LATENCY = 0.01  # seconds; differences below this are abgate's own work
+_JITTER = 0.04  # seconds by which a busy machine may delay any answer
 _LEAST_TOLERANCE, _FIRST_TOLERANCE, _MOST_TOLERANCE = 1.25, 1.75, 3
 _LARGE_SAMPLE = 12
 _LONGEST_HOLD = 32  # rounds
@@ -84,7 +84,7 @@ class AdaptiveLimit:
         return Call(model, current, is_timed, is_first, in_flight)
 
     def answered(self, call: Call, seconds: float) -> None:
-        seconds = max(seconds, _SHORTEST_LATENCY)
+        seconds = max(seconds, _JITTER)
         if call.is_first:
             self._usual.setdefault(call.model, _Usual(seconds, _FIRST_TOLERANCE))
         if call.is_timed and call.round is self._round:
@@ -137,6 +137,8 @@ class AdaptiveLimit:
     def _raised(self, latency: float) -> int:
         if self._hold:
             self._hold -= 1
+            return self.limit
+        if latency <= _JITTER and self.limit >= 2 * INITIAL_LIMIT:  # abgate itself sets the pace now
             return self.limit
         # Quick answers make short rounds, which need no leaps. And were all the new calls to wait in
         # line, the last must still be answered in time.

@@ -36,7 +36,7 @@ class RateLimit(NamedTuple):
 def announced_limits(headers: Mapping[str, str]) -> tuple[RateLimit, ...]:
     limits = []
     for unit, limit_header, remaining_header, reset_header in _HEADERS:
-        if limit := _count(headers.get(limit_header, "")):
+        if limit_header in headers and (limit := _count(headers[limit_header])):
             remaining = _count(headers.get(remaining_header, ""))
             parts = _DURATION.findall(headers.get(reset_header, "")[:40])
             reset = sum(float(number) * _SECONDS[suffix] for number, suffix in parts) or None
@@ -67,6 +67,8 @@ class Pace:
             self._starts.append(clock())
 
     def learn(self, limits: tuple[RateLimit, ...], usage: Usage) -> None:
+        if not limits:
+            return
         self._answers += 1
         self._input_tokens += usage.input_tokens or 0
         self._output_tokens += usage.output_tokens or 0

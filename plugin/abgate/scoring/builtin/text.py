@@ -148,6 +148,6 @@ def _normalized(form: Literal["NFC", "NFKC"], text: str) -> str:
 
     This is the stream-safe format of Unicode's Annex 15.
     """
-    if text.isascii():
+    if unicodedata.is_normalized(form, text):
         return text
     return unicodedata.normalize(form, compiled(_MANY_MARKS).sub("\\g<0>\u034f", text))
