@@ -1,3 +1,4 @@
+import os
 from contextlib import AsyncExitStack
 
 import pytest
@@ -11,7 +12,9 @@ pytest_plugins = ["tests.examples", "tests.postgres"]
 @pytest.fixture(autouse=True)
 def no_real_provider(monkeypatch):
     """Whatever the developer's shell holds, no test finds a real key or address."""
-    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ABGATE_ADMIN_TOKEN"):
+    proxies = [name for name in os.environ if name.lower().endswith("_proxy")]
+    accounts = ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "ANTHROPIC_API_KEY")
+    for name in (*proxies, *accounts, "ABGATE_ADMIN_TOKEN"):
         monkeypatch.delenv(name, raising=False)
     for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
         monkeypatch.setenv(name, "http://127.0.0.1:9/v1")

@@ -1,13 +1,14 @@
 """Sending a request once more, to where and with what its host sent it the first time."""
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from urllib.request import getproxies, proxy_bypass
 
 from aiohttp import ClientError, ClientResponse, ClientSession, ClientTimeout, RequestInfo
 from yarl import URL
 
 from abgate_hooks.headers import end_to_end
+from abgate_hooks.rejection import Rejection
 
 
 @asynccontextmanager
@@ -35,4 +36,10 @@ def proxy_for(url: URL) -> URL | None:
     named = proxies.get(url.scheme) or proxies.get("all")
     if not named or proxy_bypass(f"{url.host}:{url.port}"):
         return None
-    return URL(named if "://" in named else f"http://{named}")
+    with suppress(ValueError):
+        if (proxy := URL(named if "://" in named else f"http://{named}")).scheme in ("http", "https"):
+            return proxy
+    message = (
+        "The environment names a proxy that cannot be used: only an HTTP proxy, as http://HOST:PORT, can."
+    )
+    raise Rejection(502, message, code="provider_unreachable", headers={"x-should-retry": "false"})

@@ -7,8 +7,9 @@ from aiohttp import ClientSession, web
 
 import abgate
 from abgate.testing import Scripted, SimulatedProvider
-from abgate_hooks import Pipeline
-from tests.harness import make_config, write_config
+from abgate_hooks import Pipeline, rawjson
+from abgate_hooks.dialects import MESSAGES
+from tests.harness import eventually, make_config, write_config
 from tests.hooks.hosts import hosted
 
 BOUND = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
@@ -87,6 +88,32 @@ async def test_an_override_a_promotion_and_a_pause_break_no_conversation(host, p
 
     results = await host.admin("GET", "/ab-tests/tone")
     assert [variant["errors"] for variant in results["variants"]] == [0, 0]
+
+
+async def test_a_shadow_can_answer_a_conversation_that_began_under_the_control(serve, provider):
+    control = {"name": "control", "model": "small", "prompt": "greeting/v1", "weight": 1}
+    shadow = {"name": "shadow", "model": "small", "prompt": "greeting/v2", "weight": 0, "shadow": 1}
+    scores = {"sure": {"scorer": "contains", "expected": "Sure"}}
+    gateway = await serve(test={"variants": [control, shadow], "online_scores": scores})
+    provider.respond, messages = binds_thinking, []
+
+    for text in ("hello", "more"):
+        await turn(gateway.url, messages, text)
+
+    async def outcomes():
+        rows = await gateway.query("SELECT outcome FROM ai_experiment_assignments WHERE role = 'shadow'")
+        return rows if len(rows) == 2 else None
+
+    assert await eventually(outcomes) == [("ok",), ("ok",)]
+
+
+@pytest.mark.parametrize(
+    ("block", "bound"), [("thinking", True), ("redacted_thinking", True), ("text", False)]
+)
+def test_only_a_thinking_block_binds_a_conversation(block, bound):
+    messages = [{"role": "assistant", "content": [{"type": block, "text": '"type": "thinking'}]}]
+
+    assert MESSAGES.is_bound_to_prompt({"messages": rawjson.raw(messages)}) == bound
 
 
 async def test_a_caller_who_asks_for_the_error_gets_it(gateway, provider):

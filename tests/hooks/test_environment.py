@@ -47,6 +47,15 @@ async def test_an_https_provider_is_reached_through_a_tunnel(serve, provider, ra
     assert response.status == 502 and b"through the proxy" in response.content_read
 
 
+async def test_a_socks_proxy_is_named_as_the_cause(serve, provider, raw, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", raw.url.replace("http:", "socks5:").removesuffix("/v1"))
+
+    response = await (await serve(make_config(provider.url))).chat()
+
+    assert response.status == 502 and b"only an HTTP proxy" in response.content_read
+    assert not raw.received
+
+
 @pytest.mark.parametrize("exempt", ["example.com, 127.0.0.1", "*"])
 async def test_no_proxy_exempts_a_provider(serve, provider, raw, monkeypatch, exempt):
     monkeypatch.setenv("HTTP_PROXY", raw.url.removesuffix("/v1"))

@@ -122,3 +122,11 @@ def test_params_that_cannot_arrive_are_named():
     assert MESSAGES.lost_params(params, {}) == ["seed", "response_format"]
     assert RESPONSES.lost_params(params, {}) == ["seed"]
     assert CHAT.lost_params(params, {}) == []
+
+
+def test_a_tool_is_reworded_whatever_else_the_list_holds():
+    tools = [{"type": "web_search", "function": None}, {"name": "find", "custom": {"defer_loading": True}}]
+    fields = {"tools": rawjson.raw(tools)}
+
+    assert MESSAGES.reword_tools(fields, {"find": {"description": "Ours."}})
+    assert values(fields)["tools"] == [tools[0], tools[1] | {"description": "Ours."}]

@@ -129,7 +129,7 @@ class Dialect(ABC):
             return False
         tools, found = rawjson.objects(fields["tools"]), False
         for tool in tools:
-            nested = next((key for key in ("function", "custom") if key in tool), None)
+            nested = _nested_under(tool)
             described = rawjson.fields(tool[nested]) if nested else tool
             if changes := wording.get(str(rawjson.value(described.get("name")))):
                 found = True
@@ -191,6 +191,12 @@ def error_frame(message: str) -> bytes:
     """The one frame at which the OpenAI and the Anthropic SDK both raise, in all three dialects."""
     error = {"type": "error", "error": {"type": "api_error", "message": message}}
     return b"event: error\ndata: %b\n\n" % rawjson.encode(error)
+
+
+def _nested_under(tool: Fields) -> str | None:
+    """Chat Completions describes a tool in an object of its own; the other dialects, in the tool itself."""
+    nesting = (key for key in ("function", "custom") if rawjson.opens_with(tool.get(key), b"{"))
+    return None if "name" in tool else next(nesting, None)
 
 
 def _without_cache_marks(part: object) -> object:

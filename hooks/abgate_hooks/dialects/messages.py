@@ -45,9 +45,8 @@ _ENDINGS: dict[str, Ending] = {
     "refusal": "content_filter",  # a classifier's doing, not the model's words
 }
 _DISCARDED = "schema_enforcement_failed"
-_THINKING_BLOCK = re.compile(
-    rb'thinking"\s*[,}]'
-)  # as its `type`; inside a string, the quote would be escaped
+# Inside a text, these quotes would be escaped.
+_THINKING_BLOCK = re.compile(rb'"type"\s*:\s*"(?:redacted_)?thinking"')
 _BOUND_ELSEWHERE = b"bound to a different conversation"
 _DATA_URL = re.compile(r"data:([^;,]+);base64,")
 _REQUIRED_CAP = 4096  # Messages has no default for max_tokens

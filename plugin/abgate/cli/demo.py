@@ -53,6 +53,8 @@ async def _demo(args: argparse.Namespace, folder: Path) -> None:
         )
         os.environ["DEMO_BASE_URL"] = provider.url if provider else args.base_url
         os.environ["DEMO_API_KEY"] = "" if provider else os.environ.get("OPENAI_API_KEY", "")
+        if provider:
+            os.environ["no_proxy"] = "*"
         gateway = Gateway(load_catalog(_write_files(folder, args.model)))
         assert gateway.plugin
         listener, runner = stack.enter_context(listen(args.listen)), gateway.runner()

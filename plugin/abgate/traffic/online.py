@@ -12,7 +12,7 @@ from abgate.catalog.resolved import ResolvedVariant
 from abgate.errors import InputError
 from abgate.evidence.metrics import DAY
 from abgate.evidence.records import Capture, OnlineScore
-from abgate.models.calls import ModelError
+from abgate.models.calls import ModelError, Reply
 from abgate.models.client import ModelClient
 from abgate.pacing import off_loop
 from abgate.scoring.judging import JudgeMeter
@@ -146,7 +146,7 @@ class FollowUp:
             shadow.apply_variant(document, given)
             for name, value in document.dialect.side_call.items():
                 document.set(name, value)
-            reply = await self._models.send(shadow.variant.spec.model, document, headers)
+            reply = await self._send_copy(shadow.variant.spec.model, document, headers)
         except (ModelError, InputError) as error:
             status = error.status if isinstance(error, ModelError) else 400
         row = shadow.shadow_row(exchange, reply, status, monotonic() - started)
@@ -154,6 +154,18 @@ class FollowUp:
         self._metrics.observe([row])
         self.has_recorded = True
         return reply.output if reply else None
+
+    async def _send_copy(self, alias: str, document: Document, headers: dict[str, str]) -> Reply:
+        """A conversation's earlier turns were answered under the control's prompt, which may be refused."""
+        try:
+            return await self._models.send(alias, document, headers)
+        except ModelError as error:
+            if not (more := document.dialect.amend(document.fields, str(error).encode(errors="replace"))):
+                raise
+        joined = {
+            name: f"{headers[name]},{value}" if name in headers else value for name, value in more.items()
+        }
+        return await self._models.send(alias, document, headers | joined)
 
     def _record(
         self, ticket: Ticket, name: str, scored: _Scored, meter: JudgeMeter, control: Score | None = None
