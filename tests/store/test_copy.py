@@ -112,3 +112,23 @@ async def test_what_is_no_store_is_refused_untouched(postgres, tmp_path):
         status, _, err = await abgate("copy-store", "--from", *arguments)
         assert (status, message in err) == (2, True), err
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == {foreign: before}
+
+
+async def test_outcomes_are_copied_and_still_count_once(postgres, provider, serve, tmp_path):
+    keys = {"metrics": {"revenue": {"per_unit": "sum"}}, "test": {"assign_by": "user"}}
+    order = {"unit": "ada", "metric": "revenue", "value": 5, "id": "first"}
+    path = write_config(tmp_path / "abgate.yaml", make_config(provider.url, **keys))
+    async with in_process(path) as old:
+        await old.chat(user="ada", request_id="a")
+        await old.admin("POST", "/outcomes", {"outcomes": [order]})
+    target = postgres.new_database()
+
+    assert (await abgate("copy-store", "-c", path, "--to", target))[0] == 0
+
+    new = await serve(store=target, **keys)
+    receipt = await new.admin("POST", "/outcomes", {"outcomes": [order, order | {"id": "second"}]})
+    assert receipt == {"accepted": 1, "repeated": 1, "unmatched": 0}
+    standings = (await new.admin("GET", "/ab-tests/tone"))["metrics"]["revenue"]["variants"]
+    assert [each["mean"] for each in standings if each["units"]] == [10]
+    listed = await new.admin("GET", "/requests?outcome=revenue")
+    assert [each["request_id"] for each in listed["requests"]] == ["a"]

@@ -3,8 +3,8 @@
 import asyncio
 import re
 import sqlite3
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -42,24 +42,23 @@ class _Connection(Transaction):
     async def insert_clean(
         self, table: str, columns: Sequence[str], rows: Sequence[Row], then: str = ""
     ) -> None:
-        # Not executemany, which would trade the interpreter's lock with the event loop for each row.
+        # Many rows to a statement, since each statement trades the GIL with the event loop. Few calls,
+        # since each call waits for a turn of that loop.
         one, done = f"({','.join('?' * len(columns))})", 0
         for size in _ROWS_A_STATEMENT:
-            while len(rows) - done >= size:
+            if starts := range(done, len(rows) - size + 1, size):
                 sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {','.join([one] * size)} {then}"
-                await self.run(sql, [*chain.from_iterable(rows[done : done + size])])
-                done += size
+                groups = [[*chain.from_iterable(rows[start : start + size])] for start in starts]
+                with _as_store_errors():
+                    await self.connection.executemany(sql, groups)
+                done += size * len(starts)
 
     async def continue_ids(self, table: str) -> None:
         """SQLite always goes on after the largest."""
 
     async def run(self, sql: str, values: Sequence[object] = ()) -> Sequence[Row]:
-        try:
+        with _as_store_errors():
             return await self.connection.execute_fetchall(sql, values)  # type: ignore[return-value]
-        except (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError):
-            raise  # the row's fault, not the store's
-        except sqlite3.Error as error:
-            raise StoreError(f"the store cannot be used: {error}") from error
 
     async def run_when_free(self, sql: str, deadline: float) -> None:
         """SQLite's own wait backs off so far that a busy neighbour starves it, and WAL mode ignores it."""
@@ -150,6 +149,16 @@ class Sqlite(Database):
     async def close(self) -> None:
         await self._reader.connection.close()
         await self._writer.connection.close()
+
+
+@contextmanager
+def _as_store_errors() -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError):
+        raise  # the row's fault, not the store's
+    except sqlite3.Error as error:
+        raise StoreError(f"the store cannot be used: {error}") from error
 
 
 @lru_cache(maxsize=256)

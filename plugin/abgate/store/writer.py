@@ -17,7 +17,7 @@ from abgate.store.database import Database
 from abgate.store.traffic import write_records
 
 BATCH_SECONDS = 0.25
-_LARGEST_BATCH = 2048
+_LARGEST_BATCH = 4096
 _SHUTDOWN_SECONDS = 20  # to wait for a store that is away
 
 log = logging.getLogger("abgate.store")
