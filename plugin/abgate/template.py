@@ -35,6 +35,11 @@ def fill(text: str, values: Mapping[str, str]) -> str:
     return _PLACEHOLDER.sub(value, text)
 
 
+def is_name(placeholder: str) -> bool:
+    """Whether it reads as a name, like `user-name` or `Ticket text`, and not as a piece of JSON or code."""
+    return all(part and _is_word(f"_{part}") for part in re.split("[-. ]", placeholder))
+
+
 def _is_word(name: str) -> bool:
     """An identifier may hold the vowel signs of scripts such as Hindi and Thai, which are not in `\\w`."""
     return name.isidentifier() or bool(_WORD.fullmatch(name))

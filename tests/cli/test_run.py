@@ -125,6 +125,26 @@ async def test_errors_are_inconclusive_and_a_resume_asks_only_for_them(command, 
     assert status == 2 and "has changed since run 1" in err
 
 
+async def test_a_run_whose_provider_died_fails_and_is_resumed(command, configure, provider):
+    configure(evals=quiz(120))
+    provider.respond = lambda request: "right" if int(request.question) < 6 else Scripted("Suspended.", 403)
+    status, _, err = await command("run", "--concurrency", "1")
+    assert status == 2 and "Suspended." in err and "--resume 1" in err and len(provider.received) == 26
+    provider.respond = knows(120, 120)
+    status, out, _ = await command("run", "--resume", "1")
+    assert status == 0 and "120 passed" in out and len(provider.received) == 26 + 114
+
+
+async def test_cases_that_a_provider_refuses_do_not_keep_a_resumed_run_from_the_rest(
+    command, configure, provider
+):
+    configure(evals=quiz(40))
+    provider.respond = lambda request: Scripted("Too long.", 400) if int(request.question) < 30 else "right"
+    assert (await command("run", "--concurrency", "1"))[0] == 2
+    status, out, _ = await command("run", "--resume", "1")
+    assert status == 3 and "10 passed" in out
+
+
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 async def test_a_stopped_run_is_resumed(command, configure, provider, number, status):
     configure(evals=quiz(10))

@@ -183,3 +183,9 @@ async def test_a_cases_own_tools_take_the_place_of_the_evals(job):
     made = await job("\n".join(lines), "cases.jsonl", tools=[{"name": "shared"}])
     assert [made.question(made.targets[0], case).tools[0]["name"] for case in made.cases] == ["own", "shared"]
     assert made.revision != (await job("\n".join(lines), "cases.jsonl")).revision
+
+
+@pytest.mark.parametrize("example", ['{{"labels": [...]}}', "{{labels: ...}}", "{{#labels}}", "{{ }}"])
+async def test_an_example_in_double_braces_is_not_taken_for_a_column(job, example):
+    made = await job("#,text,labels\n1,q,secret\n", input="{{text}} " + example, expected="{{labels}}")
+    assert seen(made)[0][1:] == (f"q {example}", "secret")

@@ -11,7 +11,7 @@ from abgate.catalog.references import NOT_PARAMS
 from abgate.catalog.resolved import Catalog
 from abgate.config.settings import Reference
 from abgate.errors import InputError
-from abgate.evals.cases import ROLES
+from abgate.evals.conversations import ROLES
 from abgate.evals.planning import plain_alias
 from abgate.evals.playground import Playground, Tried
 from abgate.models.calls import ModelError, Question

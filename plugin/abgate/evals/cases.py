@@ -1,9 +1,7 @@
 """An eval's cases: what is put to the model, and how each answer is scored."""
 
-import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -18,12 +16,13 @@ from abgate.datasets.records import Row
 from abgate.datasets.rows import read_table, variable_name
 from abgate.datasets.spool import Spool
 from abgate.errors import InputError, suggest
+from abgate.evals.conversations import ROLES, as_messages, last_answer, objects_in
 from abgate.evals.duplicates import Duplicates
 from abgate.fingerprint import fingerprint
 from abgate.models.calls import Message
 from abgate.scoring.binding import BoundScore, bind
 from abgate.scoring.protocol import Case
-from abgate.template import fill, placeholders, variables
+from abgate.template import fill, is_name, placeholders, variables
 from abgate_hooks.dialects.content import text_of
 
 DEFAULT_SCORE = "answer"  # the name of a score that the config gives none
@@ -37,7 +36,6 @@ _EXPECTED_COLUMNS = (
     "answer",
     "ideal",
 )
-ROLES = ("system", "developer", "user", "assistant", "tool")
 _MOST_ROWS_REPORTED = 10
 
 Input = str | Sequence[Message]
@@ -58,7 +56,7 @@ class EvalCase:
     @property
     def tools(self) -> list[dict[str, Any]]:
         """Those in its column `tools`, which take the place of the eval's."""
-        return _objects_in(self.case.row.get("tools", ""))
+        return objects_in(self.case.row.get("tools", ""))
 
 
 def problems(spec: Eval, *, folder: Path, judge: Judge | None) -> Iterator[Finding]:
@@ -107,7 +105,8 @@ class Cases:
 
     def near_miss(self, placeholder: str) -> str | None:
         """What is wrong with a placeholder that will stay plain text, if it seems to mean a column."""
-        meant = {variable_name(placeholder), variable_name(re.split(r"[.\[|]", placeholder)[0])}
+        start = re.split(r"[.\[|]", placeholder)[0].strip()
+        meant = {variable_name(name) for name in (placeholder, start) if is_name(name)}
         column = next((name for name in self.columns if variable_name(name) in meant), None)
         if column is None:
             return None
@@ -137,7 +136,9 @@ class Cases:
         templates = [spec.input, spec.expected, *([r.expected, r.options] for r in spec.scores.values())]
         usual = [*(() if spec.input else _INPUT_COLUMNS), *_EXPECTED_COLUMNS]
         try:
-            table = read_table(path, ["id", *usual, *also_wanted, *_placeholders(templates)])
+            table = read_table(
+                path, ["id", *usual, *filter(is_name, [*also_wanted, *_placeholders(templates)])]
+            )
             self._rows = Spool(table.rows())
         except InputError as error:
             self._found.append((("dataset",), str(error)))
@@ -168,16 +169,15 @@ class Cases:
     def _take_last_turns(self) -> bool:
         """Where conversations end with the assistant's turn, move it to a column `expected`."""
         column = next((name for name in self.input_columns if self._input == f"{{{{{name}}}}}"), None)
-        if column is None or not any(_last_answer(row[column]) for _, row in self._rows):
+        if column is None or not any(last_answer(row[column]) for _, row in self._rows):
             return False
-        for place in islice((place for place, row in self._rows if not _last_answer(row[column])), 1):
+        for place in islice((place for place, row in self._rows if not last_answer(row[column])), 1):
             message = "does not end with a text of the assistant's, as other cases do; give it one"
             self._found.append((("dataset",), f"{self._spec.dataset}, {place}: the conversation {message}"))
         self._rows = Spool(
             (
                 place,
-                row
-                | {column: as_cell(_as_messages(row[column])[:-1]), "expected": _last_answer(row[column])},
+                row | {column: as_cell(as_messages(row[column])[:-1]), "expected": last_answer(row[column])},
             )
             for place, row in self._rows
         )
@@ -254,34 +254,12 @@ class Cases:
 def _case(
     given_id: str, asked: Input, row: Row, scores: Mapping[str, BoundScore], key: Key, place: str = ""
 ) -> EvalCase:
-    messages = _as_messages(asked) if isinstance(asked, str) else asked
+    messages = as_messages(asked) if isinstance(asked, str) else asked
     question = ""
     for turn in messages:
         if turn.get("role") == "user":
             question = text_of(turn.get("content"))
     return EvalCase(given_id, Case(question, None, row, messages), scores, key, place)
-
-
-def _as_messages(text: str) -> Sequence[Message]:
-    """A cell that holds the JSON of a list of messages is that conversation. Any other is a question."""
-    turns = _objects_in(text)
-    is_conversation = turns and all(turn.get("role") in ROLES for turn in turns)
-    return turns if is_conversation else [{"role": "user", "content": text}]
-
-
-def _objects_in(cell: str) -> list[dict[str, Any]]:
-    """The items of a cell that holds the JSON of a list of objects."""
-    if cell.startswith("["):
-        with suppress(ValueError, RecursionError):
-            items = json.loads(cell)
-            if all(isinstance(item, dict) for item in items):
-                return list(items)
-    return []
-
-
-def _last_answer(cell: str) -> str:
-    last = _as_messages(cell)[-1]
-    return text_of(last.get("content")) if last["role"] == "assistant" else ""
 
 
 def _filled(template: Any, row: Row) -> Any:
