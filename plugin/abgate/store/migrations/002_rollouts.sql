@@ -14,7 +14,7 @@ ALTER TABLE ai_experiment_assignments ADD COLUMN response_id TEXT;
 
 -- `first_seen`, `variant` and `segments` are those of the unit's first assigned request.
 -- The key starts with the unit, so that an outcome finds it in every revision.
-ALTER TABLE ai_units RENAME TO ai_units_before;
+ALTER TABLE ai_units RENAME TO ai_units_before;  -- the next migration moves its rows
 CREATE TABLE ai_units (
     revision TEXT NOT NULL,
     unit TEXT NOT NULL,
@@ -26,8 +26,6 @@ CREATE TABLE ai_units (
     latest TEXT,  -- JSON: its part in the guardrails' window
     PRIMARY KEY (unit, revision)
 );
-INSERT INTO ai_units (revision, unit, readings) SELECT revision, unit, readings FROM ai_units_before;
-DROP TABLE ai_units_before;
 
 ALTER TABLE ai_events ADD COLUMN revision TEXT;
 ALTER TABLE ai_events ADD COLUMN change TEXT;
