@@ -32,10 +32,6 @@ class Reply:
     provider_model: str | None = None
     rate_limits: tuple[RateLimit, ...] = ()
 
-    @property
-    def text(self) -> str:
-        return self.output.text
-
 
 @dataclass(frozen=True, slots=True)
 class ModelCall:

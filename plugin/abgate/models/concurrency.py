@@ -3,7 +3,8 @@
 import asyncio
 import sys
 from collections import defaultdict, deque
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from abgate.models.adaptive_limit import AdaptiveLimit, Call
 from abgate.models.rate_limits import Pace
@@ -14,7 +15,7 @@ _TICK = 0.002
 
 
 class Throttle:
-    """One line for the calls to some models, which thus meet the same load. `release` ends a call."""
+    """One line for the calls to some models, which thus meet the same load."""
 
     def __init__(self, *, timeout: float, models: int = 1) -> None:
         self.rule = AdaptiveLimit(timeout=timeout, most=_most_calls(), models=models)
@@ -26,25 +27,29 @@ class Throttle:
         self._ramp = self._loop.time(), self._open  # when it began, and with how many open
         self._timer: asyncio.TimerHandle | None = None
 
-    async def acquire(self, model: str, *, is_retry: bool = False) -> Call:
-        turn: asyncio.Future[None] = self._loop.create_future()
+    @asynccontextmanager
+    async def turn(self, model: str, *, is_retry: bool = False) -> AsyncIterator[Call]:
+        """Wait for a turn, and make one call within it. A block that raises is a call that failed."""
+        admitted: asyncio.Future[None] = self._loop.create_future()
         if is_retry:
-            self._waiting.appendleft(turn)
+            self._waiting.appendleft(admitted)
         else:
-            self._waiting.append(turn)
+            self._waiting.append(admitted)
         self._admit()
         try:
-            await turn
+            await admitted
             await self.paces[model].wait()
-        except asyncio.CancelledError:
-            if not turn.cancelled():
-                self.release()
-            raise
-        return self.rule.started(model, self.in_flight)
-
-    def release(self) -> None:
-        self.in_flight -= 1
-        self._admit()
+            call, started = self.rule.started(model, self.in_flight), self._loop.time()
+            try:
+                yield call
+            except Exception:
+                self.rule.failed(call)
+                raise
+            self.rule.answered(call, self._loop.time() - started)
+        finally:
+            if not admitted.cancelled():
+                self.in_flight -= 1
+                self._admit()
 
     def pause(self, seconds: float) -> None:
         """Start no call for this long, and then only a few at first."""

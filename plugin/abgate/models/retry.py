@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -59,29 +60,32 @@ async def with_retries(
     """A failure that the throttle's own load may have caused uses up none of the `retries`."""
     failures = excused = 0
     while True:
-        call = throttle and await throttle.acquire(model, is_retry=failures + excused > 0)
-        started = asyncio.get_running_loop().time()
+        is_excused = False
         try:
-            answer = await attempt()
-            if throttle and call:
-                throttle.rule.answered(call, asyncio.get_running_loop().time() - started)
-            return answer
+            async with (
+                throttle.turn(model, is_retry=failures + excused > 0) if throttle else nullcontext() as call
+            ):
+                try:
+                    return await attempt()
+                except ModelError as error:
+                    wait = _seconds_to_wait(error, failures)
+                    if throttle and call and is_retryable(error):
+                        is_excused = _report(throttle, call, error, wait)
+                    raise
         except ModelError as error:
-            backoff = min(_FIRST_WAIT * 2**failures, _LONGEST_BACKOFF) * random.uniform(1, 2)
-            wait = backoff if error.retry_after is None else error.retry_after
-            is_ours = throttle and call and is_retryable(error) and _report(throttle, call, error, wait)
-            if throttle and call:
-                throttle.rule.failed(call)
-            if is_ours and excused < _MOST_EXCUSED:
+            if is_excused and excused < _MOST_EXCUSED:
                 excused += 1
             elif failures < retries and is_retryable(error):
                 failures += 1
             else:
                 raise
-        finally:
-            if throttle:
-                throttle.release()
         await asyncio.sleep(wait)
+
+
+def _seconds_to_wait(error: ModelError, failures: int) -> float:
+    if error.retry_after is not None:
+        return error.retry_after
+    return min(_FIRST_WAIT * 2.0**failures, _LONGEST_BACKOFF) * random.uniform(1, 2)
 
 
 def is_retryable(error: ModelError) -> bool:
