@@ -45,6 +45,17 @@ def test_a_windows_code_page_is_read_and_named(tmp_path, caplog, text, encoding,
     assert "is not UTF-8, and is read as" in caplog.text
 
 
+@pytest.mark.parametrize(
+    "cell",
+    ["naïve", "£20", "déjà vu", "Noël", "très bien", "½ cup", "à la carte", "è", "5 µm", "sûr", "crêpe"],
+)
+@pytest.mark.parametrize("rows", [1, 20])
+def test_a_few_western_letters_are_read_as_windows_1252(tmp_path, cell, rows):
+    content = "input,expected\n" + f"{cell},yes\n" * rows
+    (tmp_path / "f").write_bytes(content.encode("cp1252"))
+    assert read_text(tmp_path / "f") == content
+
+
 def test_no_output_may_be_an_input_or_another_output_under_any_name(tmp_path):
     (tmp_path / "in").touch()
     (tmp_path / "link").symlink_to("in")

@@ -3,11 +3,12 @@
 import io
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import count, filterfalse
+from itertools import count, filterfalse, islice
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -18,7 +19,10 @@ _CODE_PAGES = (  # those in which Windows saves text
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
     *("cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
 )
-_SAMPLE = 1 << 14  # bytes from which an encoding is told
+_WORD = re.compile(rb'[^\s,;"]+')
+_SAMPLE_WORDS = 2000
+# A letter or two would fit any code page. These words tip such a sample to Windows-1252.
+_ENGLISH = b"the question and the answer to it"
 
 log = logging.getLogger("abgate.files")
 
@@ -114,17 +118,14 @@ def _create(path: Path, mode: str, *, shown: Path) -> TextIO:
 
 
 def _encoding(path: Path, file: BinaryIO) -> str:
-    # A line of ASCII says nothing about the encoding, and many would drown out those that do.
-    sample = bytearray(file.readline() + file.readline())
-    for line in filterfalse(bytes.isascii, file):
-        sample += line
-        if len(sample) >= _SAMPLE:
-            break
-    if sample.isascii():
+    # ASCII says nothing about the encoding, and would drown out the words that do.
+    words = (word[0] for line in filterfalse(bytes.isascii, file) for word in _WORD.finditer(line))
+    telling = dict.fromkeys(islice(filterfalse(bytes.isascii, words), _SAMPLE_WORDS))
+    if not telling:
         return "utf-8"
     import chardet
 
-    found = chardet.detect(sample, include_encodings=_UNICODE + _CODE_PAGES, max_bytes=len(sample))
+    found = chardet.detect(b" ".join([*telling, _ENGLISH]), include_encodings=_UNICODE + _CODE_PAGES)
     if (encoding := found["encoding"]) is None:
         raise UnicodeError
     if not encoding.lower().startswith("utf"):
