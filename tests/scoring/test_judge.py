@@ -79,11 +79,32 @@ async def test_no_clear_verdict_is_an_error(reply):
         "Wait, that misses the rubric.",
         "不合格",
         "❌",
+        "The correct answer is Lyon.",
+        "It would pass with a source.",
+        "It doesn't pass. Let me know if you need more.",
+        "It meets the first half. The rest is rude.",
+        "Is that a pass?",
+        "I withdraw that pass.",
+        "The answer is rude, let me know if you want details.",
     ],
 )
 async def test_a_draft_pass_that_is_taken_back_is_never_a_pass(draft, final):
     with pytest.raises(ScoreError, match="no clear verdict"):
         await judged(f"{draft}\n{final}")
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "Let me know if you would like more detail!",
+        "I hope this helps.",
+        "The answer correctly names the capital, so it meets the rubric.",
+        "**Verdict: PASS**",
+        "That is my final verdict.<|im_end|>",
+    ],
+)
+async def test_a_harmless_sentence_may_follow_a_pass(sentence):
+    assert (await judged(f"```json\n{PASS}\n```\n\n{sentence}")).passed
 
 
 async def test_a_judge_that_was_cut_off_gave_no_verdict():

@@ -16,6 +16,23 @@ _LOOSE_OBJECT = re.compile(
     re.IGNORECASE,
 )
 _FAIL_IN_PROSE = re.compile(r"verdict\W+(?:is\W+)?fail", re.IGNORECASE)
+# After a pass, a sentence must be a courtesy or say the same again, and none may raise a doubt.
+_SENTENCE = re.compile(r"(?:[^.!;\n]|\.\d)+")
+_MARKUP = re.compile(r"</\w+>|<\|\w+\|>|[`*_#>-]")
+_HARMLESS = re.compile(
+    r"""^\s*(please\ |I\ )?(let\ me\ know|feel\ free|hope|thanks?|if\ you\ (need|have|want))\b
+    | \b(is|concludes|completes)\ my\ (final\ )?(verdict|grading|evaluation|assessment)\s*$
+    | \b(answer|response|it)\ (\w+ly\ )?(meets|satisfies|fulfil+s|passes|correctly)\b
+    | \b(answer|response|it)\ (is|looks)\ (correct|accurate|right|good|fine)\b
+    | (^|verdict\W+(is\W+)?)\s*pass\W*$""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_DOUBT = re.compile(
+    r"""[{}?] | n['\u2019]t\b | \b(fail|draft|miss|lack|omit|reject|revis|reconsider|incorrect|incomplete)
+    | \b(no|not|cannot|never|none|nothing|neither|without|but|yet|however|(al)?though|except|unless|only
+    | barely|hardly|partly|partially|nearly|wait|actually|instead|false|wrong)\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class _Grading(NamedTuple):
@@ -68,4 +85,7 @@ def _is_copied(grading: _Grading, reply: str, graded: Sequence[str]) -> bool:
 
 def _is_final(grading: _Grading, text: str) -> bool:
     """Whatever follows a pass may take it back, in words or in JSON that broke off."""
-    return not text[grading.end :].strip("`. \t\r\n") and not _FAIL_IN_PROSE.search(text, 0, grading.start)
+    after = _MARKUP.sub(" ", text[grading.end :])
+    sentences = [sentence for sentence in _SENTENCE.findall(after) if sentence.strip()]
+    is_harmless = all(map(_HARMLESS.search, sentences)) and not _DOUBT.search(after)
+    return is_harmless and not _FAIL_IN_PROSE.search(text, 0, grading.start)

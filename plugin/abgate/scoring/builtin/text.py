@@ -20,22 +20,26 @@ _MANY_MARKS = r"[\p{M}\uff9e\uff9f]{30}"
 _WORDS = rf"(?V1)([{_UNSPACED}]+)|([\w--[{_UNSPACED}]]+)"
 
 
-def alternatives(expected: str | None, *, numbers: bool = False) -> list[str]:
+def alternatives(expected: str | None) -> list[str]:
     """The texts of which any one will do. A list arrives as its JSON, since every cell is text.
 
-    Within an answer, `[1]` or `[123]` is more often a citation or a class of characters, so a list with
-    no string in it counts only with `numbers`: where reading it as a list could not pass a wrong answer.
+    One number in brackets, such as `[1]`, is more often a citation or a class of characters.
     """
     text = expected or ""
+    members = _members(text)
+    return members if len(members) > 1 or (members and '"' in text) else [text]
+
+
+def _members(text: str) -> list[str]:
+    """Of a flat JSON list, with each number as it is spelled. Any other text has none."""
     if not text.lstrip().startswith("["):
-        return [text]
+        return []
     try:
-        members = json.loads(text)
+        members = json.loads(text, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):
-        return [text]
-    kinds = set(map(type, members))
-    if kinds & {list, dict} or not (str in kinds or (numbers and len(members) > 1)):
-        return [text]
+        return []
+    if any(isinstance(member, list | dict) for member in members):
+        return []
     return [member if isinstance(member, str) else json.dumps(member) for member in members]
 
 
@@ -66,7 +70,7 @@ def search(pattern: str, text: str) -> "Match[str] | None":
 @scorer("exact_match", needs_expected=True, inline=True)
 def exact_match(case: Case, output: str) -> Score:
     # An answer may be the list itself, as when the task is to write one.
-    wanted = {_plain(each).strip() for each in (case.expected, *alternatives(case.expected, numbers=True))}
+    wanted = {_plain(each).strip() for each in (case.expected, *_members(case.expected or ""))}
     passed = _plain(output).strip() in wanted
     reason = "" if passed else f"expected {_shown(case.expected)}"
     return Score(passed, reason=reason, predicted=output.strip())
@@ -82,7 +86,7 @@ def contains(case: Case, output: str) -> Score:
 def not_contains(case: Case, output: str) -> Score:
     if not output.strip():  # or a variant that says nothing would beat every other
         return Score(False, reason="the answer is empty")
-    found = _first_contained(alternatives(case.expected, numbers=True), output)
+    found = _first_contained(alternatives(case.expected), output)
     return Score(True) if found is None else Score(False, reason=f"contains {found!r:.200}")
 
 
