@@ -121,6 +121,14 @@ async def test_no_report_replaces_a_file_of_the_run(command, configure, provider
     assert {name: Path(name).read_text() for name in files} == files
 
 
+async def test_the_results_do_not_replace_the_dataset(command, provider):
+    dataset = Path("experiments/cases.csv")
+    dataset.parent.mkdir()
+    dataset.write_text("input,expected\n1,a\n")
+    status, _, err = await command("run", "--dataset", str(dataset), "--model", "small")
+    assert (status, provider.received) == (2, []) and "one of the inputs" in err
+
+
 async def test_by_default_a_provider_that_admits_a_few_calls_loses_no_case(command, configure, provider):
     configure(evals=quiz(60))
     provider.respond = lambda _: (

@@ -189,3 +189,8 @@ async def test_a_cases_own_tools_take_the_place_of_the_evals(job):
 async def test_an_example_in_double_braces_is_not_taken_for_a_column(job, example):
     made = await job("#,text,labels\n1,q,secret\n", input="{{text}} " + example, expected="{{labels}}")
     assert seen(made)[0][1:] == (f"q {example}", "secret")
+
+
+async def test_an_input_whose_placeholders_name_no_column_is_refused(job):
+    with pytest.raises(InputError, match="has no column 'usr-name'"):
+        await job("user-name,expected\nAsha,x\n", input="I am {{usr-name}}")

@@ -17,10 +17,11 @@ from abgate.store.runs import read_recipe
 
 
 def check_outputs(args: argparse.Namespace, config: Config, job: Job, request: RunRequest) -> None:
-    """Raises InputError. Only `--dataset` may be a results file, since that is kept under a dated name."""
+    """Raises InputError. Results may replace a `--dataset` of earlier results, which gets a dated name."""
     reports = [args.html, args.junit]
     results = [results_path(Path(), name) for name in _results_names(job, request)]
-    refuse_overwriting(reports, [request.dataset])
+    holds_results = "experiment_name" in job.cases.columns
+    refuse_overwriting(reports if holds_results else [*reports, *results], [request.dataset])
     refuse_overwriting([*reports, *results], [*_files_of(config), request.prompt_file, *job.scorer_files])
 
 

@@ -158,6 +158,8 @@ class Cases:
             )
         self._require(("input",), _variables(spec.input))
         self._refuse_near_misses()
+        if not (self._found or self.input_columns):  # every case would ask the same
+            self._require(("input",), _placeholders(spec.input))
         if expected is None and not (spec.scores or spec.scorer):
             self._found.append(
                 (("expected",), f"say which column of {path} is the expected answer: {choices}")
