@@ -27,6 +27,8 @@ def problems(config):
     [
         ({"metric": "resolved", "goal": goal(0.02)}, "goal.not_worse_by", "such as 5%"),
         ({"guardrails": {"max_harm": {"resolved": 0.1}}}, "guardrails.max_harm.resolved", "such as 5%"),
+        ({"goal": goal(5)}, "goal.not_worse_by", "anything is within 5"),
+        ({"guardrails": {"max_harm": {"thumbs": 1}}}, "guardrails.max_harm.thumbs", "between 0 and 1"),
         ({"goal": goal("a bit")}, "goal.not_worse_by", "not a margin"),
         ({"goal": goal("-5%")}, "goal.not_worse_by", "not a margin"),
         ({"guardrails": {"max_harm": {"thumbs": "150%"}}}, "guardrails.max_harm.thumbs", "not a margin"),
@@ -61,6 +63,16 @@ def test_a_test_that_could_never_decide_rightly_is_refused(keys, key, words):
     ((found_key, message),) = problems(make_config(URL, test=keys, metrics=METRICS))
 
     assert found_key == key and words in message
+
+
+def test_a_margin_in_stars_cannot_promote_on_a_pass_rate():
+    evals = {"quiz": {"golden_set": [{"input": "Hello", "scorer": "contains", "expected": "Hi"}]}}
+    keys = {"metric": "stars", "goal": goal(0.5)}
+
+    ((key, message),) = problems(make_config(URL, test=keys, evals=evals, auto_promotion={}))
+
+    assert key == "goal.not_worse_by" and "pass rate" in message
+    assert load_catalog(make_config(URL, test=keys, evals=evals, auto_promotion={"evidence": "both"}))
 
 
 def test_saving_cost_needs_prices_and_saving_time_does_not():

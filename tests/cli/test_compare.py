@@ -103,7 +103,7 @@ def test_two_outputs_may_not_share_a_file(capsys):
     assert "written twice" in capsys.readouterr().err and not Path("both").exists()
 
 
-@pytest.mark.parametrize(("margin", "status"), [("5%", 1), ("0.9", 0)])
+@pytest.mark.parametrize(("margin", "status"), [("5%", 1), ("0.9", 0), ("5", 3)])
 def test_not_worse_by_sets_the_exit_status(margin, status):
     assert main([*COMPARE, "--not-worse-by", margin]) == status
 

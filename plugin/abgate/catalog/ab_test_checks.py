@@ -97,7 +97,9 @@ class AbTestChecks(References):
 
     def _goal(self) -> None:
         if goal := self.test.goal:
-            self._margin(goal.not_worse_by, self.test.metric, (*self.key, "goal", "not_worse_by"))
+            promotion, key = self.experiments.auto_promotion, (*self.key, "goal", "not_worse_by")
+            on_evals = bool(self.experiments.evals and promotion and promotion.evidence == "evals")
+            self._margin(goal.not_worse_by, self.test.metric, key, on_evals=on_evals)
             if goal.saves == "cost":
                 self._prices((*self.key, "goal", "saves"))
 
@@ -117,16 +119,27 @@ class AbTestChecks(References):
             )
             self.findings.add(key, message)
 
-    def _margin(self, given: MarginText, metric: str, key: Key) -> None:
+    def _margin(self, given: MarginText, metric: str, key: Key, *, on_evals: bool = False) -> None:
         try:
             margin = Margin.parse(given)
         except InputError as error:
             self.findings.add(key, str(error))
             return
-        if metric in self.experiments.metrics and not margin.relative:
+        if margin.relative:
+            return
+        is_rate = metric == "thumbs" or metric in self.test.online_scores
+        if metric in self.experiments.metrics:
             message = (
                 f"a margin on the outcome {metric!r} must be a share of the control's mean, such as 5%; "
                 "until the outcomes arrive, every variant is within a fixed one"
+            )
+            self.findings.add(key, message)
+        elif is_rate and margin.size >= 1:
+            self.findings.add(key, margin.why_too_wide(metric))
+        elif on_evals and not is_rate:
+            message = (
+                f"is in the units of {metric!r}, which say nothing about the pass rate by which evals "
+                "promote; give a share of the control's mean, such as 5%"
             )
             self.findings.add(key, message)
 

@@ -108,6 +108,8 @@ def _regression(pairs: Pairs, change: ScoreChange, summary: Summary) -> tuple[St
 
 def _within(pairs: Pairs, margin: Margin, summary: Summary) -> tuple[Status, str]:
     baseline = summary.runs[0].name
+    if pairs.pass_fail and margin.size >= 1:
+        return "inconclusive", margin.why_too_wide("a pass rate")
     match pairs.within(margin, summary.alpha):
         case "not_worse":
             return "passed", f"shown to be within {margin} of {baseline}"
