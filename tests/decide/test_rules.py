@@ -3,7 +3,7 @@ import pytest
 from abgate.config.settings import OutcomeMetric
 from abgate.decide.arms import LiveGoal, LiveTest
 from abgate.decide.rules import losers, ramp_obstacle
-from abgate.evidence.metrics import COST_PER_UNIT, DRAWN, Metric
+from abgate.evidence.metrics import COST_PER_UNIT, DRAWN, ERRORS, Metric
 from abgate.evidence.moments import Moments
 from abgate.margin import Margin
 from tests.decide.arms import THUMBS, arm, purchases, rate
@@ -43,6 +43,7 @@ def test_under_a_goal_only_a_variant_beyond_the_margin_is_dropped():
         (arm("b", 0.7, cost=5), None),
         (arm("b", 0.7, paused=True), "b is paused"),
         (arm("b", 0.6), "b is worse than control on thumbs"),
+        (arm("b", 0, 10, errors=1, more={ERRORS: rate(1, 10)}), "b fails most of its requests"),
         (arm("b", 0.8, errors=0.05), "b errs more than control"),
         (arm("b", 0.8, more={ESCALATED.measure: rate(0.05, 2000)}), "b is worse than control on escalated"),
         (arm("b", 0.8, more={DRAWN: Moments(1000)}), "the units do not match the weights"),

@@ -135,3 +135,17 @@ async def test_a_loser_is_dropped_once_for_its_revision_and_the_control_never(tm
         assert rollout.snapshot.shares(rollout.catalog.test("tone")) == {"a": 0.5, "b": 0.5, "c": 0}
     async with rollout_of(tmp_path, variants=variants, assign_by="user") as rollout:
         assert not rollout.snapshot.drops
+
+
+async def test_new_weights_take_the_evidence_away_so_the_step_begins_again(serve, provider):
+    gateway = await serve(test={"exposure": RAMP})
+    config = make_config(provider.url, test={"exposure": RAMP})
+
+    async def due_after_reload():
+        await gateway.reload(config)
+        return (await gateway.admin("GET", "/ab-tests/tone"))["ramp"]["due_at"]
+
+    first, unchanged = await due_after_reload(), await due_after_reload()
+    config["ai"]["experiments"]["ab_tests"]["tone"]["variants"][1]["weight"] = 1
+
+    assert first == unchanged < await due_after_reload()

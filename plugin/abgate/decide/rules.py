@@ -6,7 +6,8 @@ from abgate.decide.arms import Arm, LiveTest, advantage, room_within
 from abgate.decide.bias import errs_more, sample_ratio_ok
 from abgate.decide.live import describe_pair, doubt_about, ranked
 from abgate.decide.sequential import MIN_UNITS
-from abgate.evidence.metrics import Metric
+from abgate.decide.warnings import mostly_fails
+from abgate.evidence.metrics import ERRORS, Metric
 from abgate.margin import Margin
 
 
@@ -50,6 +51,8 @@ def ramp_obstacle(test: LiveTest, metrics: Sequence[Metric], max_harm: Mapping[M
     for arm in test.challengers:
         if errs_more(arm, test.control, test.alpha):
             return f"{arm.name} errs more than {test.control.name}"
+        if mostly_fails(arm.sums(ERRORS).total, arm.sums(ERRORS).n):  # long before an interval could show it
+            return f"{arm.name} fails most of its requests"
         for metric in watched:
             alpha = test.alpha if metric == test.metric else test.alpha / len(watched)
             if _is_worse(test, arm, metric, margins.get(metric), alpha):

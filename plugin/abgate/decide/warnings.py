@@ -9,7 +9,7 @@ MIN_CASES = 3  # of a fault, before it is mentioned
 FAILOVER_MATTERS = 0.05
 
 
-def mostly_fails(errors: int, requests: int) -> bool:
+def mostly_fails(errors: float, requests: int) -> bool:
     return errors >= MIN_CASES and errors > requests / 2
 
 

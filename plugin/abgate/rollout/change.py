@@ -160,7 +160,7 @@ class Change:
         test, snapshot = self.catalog.test(experiment), self.snapshot
         exposure = snapshot.exposure(test)
         if exposure.next_share is not None and snapshot.is_step_due(test, time()):
-            self.state.ramps[test.sends] = RampProgress(test.name, exposure.next_share)
+            self.state.ramps[test.sends] = RampProgress(test.name, exposure.next_share, test.revision)
             self._record_exposure("exposure_step", test, exposure.share, reason)
 
     async def use(self, catalog: Catalog) -> None:
@@ -169,7 +169,9 @@ class Change:
         await write_definitions(self.transaction, (define(catalog, test) for test in catalog.tests.values()))
         for test in catalog.tests.values():
             if test.ramp:
-                self.state.ramps.setdefault(test.sends, RampProgress(test.name, 0))
+                progress = self.state.ramps.setdefault(test.sends, RampProgress(test.name, 0, test.revision))
+                if progress.revision != test.revision:
+                    self._restart_step(test)
 
     async def store(self, stored: Stored) -> None:
         """Replace the stored versions and tests."""
@@ -200,7 +202,7 @@ class Change:
     def _restart_step(self, test: ResolvedTest) -> None:
         """Time that a ramp spent interrupted does not count towards its next step."""
         if progress := self.state.ramps.get(test.sends):
-            self.state.ramps[test.sends] = RampProgress(test.name, progress.share)
+            self.state.ramps[test.sends] = RampProgress(test.name, progress.share, test.revision)
 
     def _record_exposure(
         self, kind: EventKind, test: ResolvedTest, before: float, reason: str | None

@@ -28,6 +28,7 @@ class Ruling(Struct, frozen=True):
 class RampProgress(Struct, frozen=True):
     experiment: str
     share: float  # not the step's number, which an edit of the steps would give another meaning
+    revision: str  # another one has no evidence yet, so the step begins again
     since: float = field(default_factory=time)
 
 
