@@ -3,12 +3,12 @@ from datetime import UTC, datetime
 from time import time
 
 import pytest
-from abgate.store.counting_rules import CountingRules
 
 from abgate.config.load import load_config
 from abgate.config.settings import OutcomeMetric
 from abgate.evidence.metrics import DAY, outcome_metrics
 from abgate.store import outcome_counts, unmatched
+from abgate.store.counting_rules import CountingRules
 from abgate.store.ledger import read_ledger
 from abgate.store.outcomes import Receipt, Reported, add_outcomes
 from abgate.store.retention import Retention
@@ -202,3 +202,13 @@ async def test_a_bad_outcome_is_named_and_nothing_of_its_batch_is_stored(serve, 
 
     assert "outcomes[1]" in answer["error"]["message"]
     assert await gateway.query("SELECT 1 FROM ai_outcomes") == []
+
+
+async def test_a_request_that_is_keyed_by_its_conversation_gets_outcomes_under_its_id(serve, provider):
+    gateway = await serve(make_config(provider.url, kind="anthropic", metrics=DECLARED))
+    turn = {"messages": [{"role": "user", "content": "Hello"}], "thinking": {"type": "adaptive"}}
+    answer = await gateway.request("POST", "/v1/messages", json={"model": "chat", "max_tokens": 9, **turn})
+    outcome = {"unit": answer.headers["x-request-id"], "metric": "resolved"}
+
+    assert (await gateway.admin("POST", "/outcomes", {"outcomes": [outcome]}))["unmatched"] == 0
+    assert await resolved_units(gateway) == 1

@@ -20,13 +20,19 @@ MIDNIGHT = datetime(2026, 3, 25, tzinfo=UTC).timestamp()
         (False, 0),
         ("12,50", 12.5),
         (-3, -3),
+        ("1,234.50", 1234.5),
+        ("-1.234,5", -1234.5),
+        ("1\xa0234,5", 1234.5),
+        ("1,234,567", 1_234_567),
     ],
 )
 def test_ordinary_values(given, value):
     assert read_value(given) == value
 
 
-@pytest.mark.parametrize("given", ["maybe", "nan", "inf", "1,234", "12 euros", 2e9, float("nan")])
+@pytest.mark.parametrize(
+    "given", ["maybe", "nan", "inf", "1,234", "1,234,5", "1.23.4", "12 euros", 2e9, float("nan")]
+)
 def test_a_value_that_is_no_number_or_could_be_two_is_refused(given):
     with pytest.raises(InputError, match="the value"):
         read_value(given)

@@ -56,7 +56,10 @@ def run(args: argparse.Namespace) -> int:
             f"{receipt.accepted:,} accepted, {receipt.repeated:,} repeated, {receipt.unmatched:,} unmatched"
         )
         if receipt.unmatched:
-            print("An unmatched outcome's unit is in no test. The unit is the id that `assign_by` names.")
+            print(
+                "An unmatched outcome's unit is in no test: it made no request, is outside the exposure, "
+                "or is not the id that `assign_by` names."
+            )
     return DONE
 
 

@@ -1,6 +1,6 @@
 """Storing the outcomes that an application reports, each once, with the counts that follow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from time import time
 from typing import NamedTuple
 
@@ -48,16 +48,19 @@ async def add_outcomes(
     transaction: Transaction, reports: Sequence[Reported], metrics: Mapping[str, Metric]
 ) -> Receipt:
     await note_rules(transaction, metrics)
+    names = {outcome.unit: name for outcome, name in reports}
+    revisions = await revisions_with(transaction, names)
     outcomes = [report.outcome for report in reports]
+    if unknown := [name for unit, name in names.items() if unit not in revisions]:
+        units = await _units_of_requests(transaction, unknown)
+        outcomes = [each._replace(unit=units[name]) if name in units else each for each, name in reports]
     stored = await transaction.fetch_among(
         f"SELECT {', '.join(_COLUMNS)} FROM ai_outcomes WHERE key IN ({{among}})",
         sorted({outcome.key for outcome in outcomes if outcome.key is not None}),
     )
     merged = await off_loop(_merge, stored, outcomes)
-    names = {outcome.unit: name for outcome, name in reports}
-    revisions = await revisions_with(transaction, merged.touched_units | names.keys())
-    if unknown := {name: unit for unit, name in names.items() if unit not in revisions}:
-        revisions |= await _enrol_requests(transaction, unknown)
+    others = (merged.touched_units | {outcome.unit for outcome in outcomes}) - revisions.keys()
+    revisions |= await revisions_with(transaction, others)
     now = time()
     await transaction.insert_clean(
         "ai_outcomes",
@@ -90,22 +93,23 @@ def _merge(stored: Sequence[Row], outcomes: Sequence[UnitOutcome]) -> _Merged:
     return _Merged(changed, {outcome.unit for outcome in changed + replaced}, repeated)
 
 
-async def _enrol_requests(transaction: Transaction, units: Mapping[str, str]) -> dict[str, list[str]]:
-    """A request with a generated id has no record as a unit if no outcome metric was declared at its time.
+async def _units_of_requests(transaction: Transaction, ids: Collection[str]) -> dict[str, str]:
+    """By request id, the units of requests that have no record under that id.
 
-    Make those that `units`, by the application's id, call for. Returns their revisions.
+    A request that thinks belongs to its conversation. One with a generated id has no record if no outcome
+    metric was declared at its time, and gets one now.
     """
     rows = await transaction.fetch_among(
-        """SELECT revision, unit, created_at, created_at, variant, '{}'
-           FROM ai_experiment_assignments WHERE request_id IN ({among})
-           AND keyed_by = 'generated_id' AND role = 'assigned' AND outcome <> 'rejected'""",
-        list(units),
+        """SELECT request_id, keyed_by, revision, unit, created_at, created_at, variant, '{}'
+           FROM ai_experiment_assignments WHERE request_id IN ({among}) AND role = 'assigned'
+           AND keyed_by IN ('generated_id', 'conversation') AND outcome <> 'rejected'""",
+        list(ids),
     )
     await transaction.insert_clean(
         "ai_units",
         ("revision", "unit", "first_seen", "last_seen", "variant", "readings"),
-        rows,
+        [row[2:] for row in rows if row[1] == "generated_id"],
         """ON CONFLICT (unit, revision)
            DO UPDATE SET first_seen = excluded.first_seen, variant = excluded.variant""",
     )
-    return {unit: [revision] for revision, unit, *_ in rows}
+    return {request_id: unit for request_id, _, _, unit, *_ in rows}

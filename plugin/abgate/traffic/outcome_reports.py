@@ -17,6 +17,7 @@ from abgate.traffic.units import unit_hash
 _LARGEST_VALUE = 1e9
 _TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.'\s])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")  # 1,234.50 or 1 234,50
 _YEAR_2000, _YEAR_2200 = 946_684_800, 7_258_118_400
 _SECONDS = re.compile(r"\d{9,}(\.\d+)?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
@@ -81,6 +82,8 @@ def read_value(given: float | str | None) -> float:
             raise InputError(f"the value {value!r} could be read two ways; write it with a point or no comma")
         number = _TRUTHS.get(value.strip().lower())
         number = read_number(value) if number is None else number
+        if number is None and (grouped := _GROUPED.fullmatch(value.strip())):
+            number = read_number(value.replace(grouped[1], ""))
         if number is None:
             raise InputError(f"the value {value[:100]!r} is not a number, true or false")
         value = number
