@@ -10,7 +10,7 @@ from abgate.config.settings import Guardrails
 from abgate.decide.arms import Arm
 from abgate.decide.guardrails import breaches
 from abgate.evidence.ledger import Ledger
-from abgate.evidence.metrics import ERRORS, LATENCY, UNANSWERED, UNIT_COST, UNIT_REQUESTS
+from abgate.evidence.metrics import DAY, ERRORS, LATENCY, UNANSWERED, UNIT_COST, UNIT_REQUESTS
 from abgate.evidence.moments import Moments
 from abgate.evidence.records import Assignment
 from benchmarks.simulations.traffic import request
@@ -83,6 +83,32 @@ def sessions_pause(rng: np.random.Generator, calls: tuple[float, float], prices:
         ledger.count_requests(rows[start : start + 50], guarded=True)
         if _is_paused(ledger, Guardrails(max_cost_ratio=1.5)):
             return True
+    return False
+
+
+def returning_users_pause(rng: np.random.Generator, busier: float) -> bool:
+    """Whether max_cost_ratio 1.5 pauses, when users make `busier` times the calls after a promotion.
+
+    A few users make most of the calls. The split lasts 4 days, and the promotion 12.
+    """
+    ledger, calls_a_day = Ledger(), rng.lognormal(-1, 1, 1000)
+    for day in range(16):
+        factor = 1.0 if day < 4 else busier
+        users = rng.permutation(np.repeat(np.arange(1000), rng.poisson(factor * calls_a_day))).tolist()
+        rows = [
+            request(
+                str(user),
+                NAMES[user % 2 if day < 4 else 1],
+                at=(day + place / len(users)) * DAY,
+                role="assigned" if day < 4 else "promoted",
+                cost=rng.lognormal(-7, 0.5),
+            )
+            for place, user in enumerate(users)
+        ]
+        for start in range(0, len(rows), 50):
+            ledger.count_requests(rows[start : start + 50], guarded=True)
+            if _is_paused(ledger, Guardrails(max_cost_ratio=1.5), promoted=day >= 4):
+                return True
     return False
 
 

@@ -97,3 +97,8 @@ def test_fewer_buyers_at_the_same_price_are_worse():
     arms = purchases("control", 0.18, 50), purchases("b", 0.08, 50)
     found = verdict(*arms, margin="5%", metric=Metric.rating("revenue"))
     assert found.winner is None and "8.0% of its units are rated" in found.reason
+
+
+def test_a_dropped_variant_whose_outcomes_came_in_since_is_not_called_worse_beside_a_gain():
+    found = verdict(arm("control", 0.5), arm("b", 0.7, cost=0.5, dropped=True))
+    assert found.reason == "The control stays: b was dropped for being worse by more than 0.05 on thumbs."

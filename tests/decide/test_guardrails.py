@@ -6,7 +6,7 @@ from abgate.config.settings import Guardrails, OutcomeMetric
 from abgate.decide.arms import Arm
 from abgate.decide.guardrails import breaches
 from abgate.evidence.ledger import Ledger
-from abgate.evidence.metrics import Metric
+from abgate.evidence.metrics import DAY, Metric
 from abgate.evidence.ratings import Rating
 from abgate.margin import Margin
 from benchmarks.simulations.traffic import request
@@ -14,6 +14,7 @@ from benchmarks.simulations.traffic import request
 LIMITS = Guardrails(max_error_rate_increase=0.02, max_latency_ratio=1.5, max_cost_ratio=3)
 THUMBS = Metric.rating("thumbs")
 ESCALATED = Metric.outcome("escalated", OutcomeMetric(better="lower"))
+RESOLVED = Metric.outcome("resolved", OutcomeMetric())
 units = map(str, count())
 
 
@@ -133,9 +134,13 @@ def test_after_a_promotion_a_higher_price_is_a_breach_and_a_returning_user_is_no
     def everyone(**changes):
         return [request(f"u{n}", "b", role="promoted", **changes) for n in range(100)]
 
-    ledger = served([good("control"), good("b")] * 100 + everyone() * 10)
+    ledger = served(
+        [good("control"), good("b")] * 100 + [row for day in range(10) for row in everyone(at=day * DAY)]
+    )
     assert check(ledger, promoted="b") == []
-    assert check(served(everyone(cost=0.1), ledger), promoted="b")[0].guardrail == "max_cost_ratio"
+    assert (
+        check(served(everyone(cost=0.1, at=10 * DAY), ledger), promoted="b")[0].guardrail == "max_cost_ratio"
+    )
 
 
 @pytest.mark.parametrize(
@@ -174,3 +179,35 @@ def test_max_harm_goes_on_after_a_promotion():
         rate(ledger, variant, 160, 40)
     rate(ledger, "b", 40, 160, promoted=True)
     assert check(ledger, max_harm=harm, promoted="b")
+
+
+def sessions(variant, calls, *, start=0, role="assigned"):
+    """A hundred of them, a minute apart."""
+    ids = [next(units) for _ in range(100)]
+    return [
+        request(unit, variant, role=role, at=start + 60 * minute + call)
+        for minute, unit in enumerate(ids)
+        for call in range(calls)
+    ]
+
+
+@pytest.mark.parametrize(("calls", "breaks"), [(2, False), (8, True)])
+def test_more_calls_for_a_unit_after_a_promotion_break_the_cost_ratio(calls, breaks):
+    ledger, limits = served(sessions("control", 2) + sessions("b", 2)), Guardrails(max_cost_ratio=1.5)
+    served(sessions("b", calls, start=6000, role="promoted"), ledger)
+    assert bool(check(ledger, limits=limits, promoted="b")) == breaks
+    ledger.note_resume(0)
+    assert check(ledger, limits=limits, promoted="b", resumed=["b"]) == []
+
+
+@pytest.mark.parametrize(
+    ("metric", "after", "breaks"), [(ESCALATED, 100, False), (ESCALATED, 300, True), (RESOLVED, 0, False)]
+)
+def test_after_a_promotion_a_bad_outcome_is_harm_and_silence_is_not(metric, after, breaks):
+    rows = [request(f"{name}{n}", name) for name in ("control", "b") for n in range(1000)]
+    ledger = served(rows + [request(f"new{n}", "b", role="promoted") for n in range(1000)])
+    for name, with_outcome in (("control", 100), ("b", 100), ("new", after)):
+        for n in range(with_outcome):
+            ledger.set_outcome(f"{name}{n}", metric, [(1, 0, 1)])
+    assert bool(check(ledger, max_harm={metric: Margin.parse("20%")}, promoted="b")) == breaks
+    assert metric.sums(ledger.tally("b").measures).mean == 0.1

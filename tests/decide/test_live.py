@@ -214,3 +214,8 @@ def test_a_shadow_is_judged_on_its_pairs(pairs, won, lost, better):
 def test_more_shadow_comparisons_need_more_evidence():
     assert shadow_verdict(Moments(500, 28, 70), 1).better
     assert shadow_verdict(Moments(500, 28, 70), 10).better is None
+
+
+def test_a_win_quotes_no_figures_of_a_dropped_variant_that_have_since_overtaken_it():
+    found = verdict(arm("control", 0.5), arm("b", 0.7, dropped=True))
+    assert found.reason == "control wins: each of its rivals was shown to be worse while it had traffic."

@@ -37,3 +37,8 @@ def test_dropping_losers_finds_the_best_of_five_much_sooner():
 
 def test_sessions_that_make_four_times_the_calls_are_paused():
     assert guardrails.sessions_pause(np.random.default_rng(0), calls=(2, 8), prices=(1, 1))
+
+
+def test_users_who_return_after_a_promotion_pause_nothing_unless_they_cost_far_more():
+    rng = np.random.default_rng(0)
+    assert [guardrails.returning_users_pause(rng, busier) for busier in (1, 1, 1, 12)] == [False] * 3 + [True]

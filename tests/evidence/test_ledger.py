@@ -127,5 +127,13 @@ def test_the_traffic_rate_is_that_of_the_last_week_at_full_exposure():
         rows = [request(unit, "a", at=START + hour * 3600) for unit in units] * 2
         ledger.count_requests(rows + [row._replace(role="unexposed") for row in rows])
 
-    assert ledger.recent.traffic_rate() == pytest.approx((24 * 20, 24 * 10), rel=0.02)
+    assert ledger.recent.traffic_rate()[1:] == pytest.approx((24 * 20, 24 * 10), rel=0.02)
     assert ledger.tally("a").measure(UNIT_COST).mean == pytest.approx(0.002)
+
+
+def test_a_tests_age_counts_from_its_first_assigned_request():
+    ledger = Ledger()
+    for day, role in enumerate(["unexposed", "unkeyed", "promoted", "assigned", "assigned"]):
+        ledger.count_requests([request("u", "a", role=role, at=START + day * DAY)])
+
+    assert ledger.recent.first_at == START + 3 * DAY

@@ -43,10 +43,11 @@ async def test_a_cheaper_model_that_is_not_worse_is_promoted(serve, provider, tr
     found = await results(gateway)
     control, treatment = found["variants"]
     saved = control["cost_per_unit"] - treatment["cost_per_unit"]
-    assert found["savings"]["per_unit"] == pytest.approx(saved) and found["savings"]["per_month"] > saved
+    assert found["savings"]["per_unit"] == pytest.approx(saved)
+    assert found["savings"]["per_month"] == pytest.approx(saved * 400 * 30)  # a burst counts as a whole day
     assert list(found["metrics"]) == ["thumbs", "requests_per_unit", "cost_per_unit"]
     _, text, _ = await abgate("status", "-c", gateway.path)
-    assert "a month at today's traffic" in text and "cost for a unit" in text
+    assert "request: at least $" in text and "cost for a unit" in text
 
 
 @pytest.mark.parametrize(
@@ -103,13 +104,13 @@ async def test_a_ramp_waits_while_a_variant_is_shown_to_be_worse(serve, provider
     assert "waits, because treatment is worse" in (await abgate("status", "-c", gateway.path))[1]
 
 
-@pytest.mark.parametrize("weight", [5, 4])
-async def test_guardrails_go_on_after_a_promotion(serve, provider, traffic, weight):
+@pytest.mark.parametrize("edit", [{}, {"weight": 4}, {"name": "old"}])
+async def test_guardrails_go_on_after_a_promotion(serve, provider, traffic, edit):
     gateway = await serve(test={"guardrails": {"max_cost_ratio": 2}})
     await traffic(gateway, 200)
     await gateway.admin("PUT", "/promotions", TREATMENT)
     config = make_config(provider.url, test={"guardrails": {"max_cost_ratio": 2}})
-    config["ai"]["experiments"]["ab_tests"]["tone"]["variants"][0]["weight"] = weight
+    config["ai"]["experiments"]["ab_tests"]["tone"]["variants"][0] |= edit
     await gateway.reload(config)
     await traffic(gateway, 100)
     assert await listed(gateway, "pauses") == []
@@ -118,7 +119,61 @@ async def test_guardrails_go_on_after_a_promotion(serve, provider, traffic, weig
     await traffic(gateway, 200)
 
     assert "since the promotion" in (await eventually(lambda: listed(gateway, "pauses")))[0]["reason"]
-    assert (await gateway.chat()).headers["x-abgate-variant"] == "control"
+    assert (await gateway.chat()).headers["x-abgate-variant"] == edit.get("name", "control")
+
+
+@pytest.mark.parametrize("assign_by", ["user", "request_id"])
+async def test_max_harm_sees_the_outcomes_of_units_that_come_after_a_promotion(serve, store, assign_by):
+    test = {"assign_by": assign_by, "guardrails": {"max_harm": {"escalated": "20%"}}}
+    gateway = await serve(store=store, test=test, metrics={"escalated": {"better": "lower"}})
+
+    async def visit(users, one_in):
+        answers = await asyncio.gather(*(gateway.chat(user=user) for user in users))
+        units = users if assign_by == "user" else [answer.headers["x-request-id"] for answer in answers]
+        outcomes = [{"unit": unit, "metric": "escalated"} for unit in units[::one_in]]
+        return await gateway.admin("POST", "/outcomes", {"outcomes": outcomes})
+
+    await visit([f"before{n}" for n in range(160)], one_in=20)
+    await gateway.admin("PUT", "/promotions", TREATMENT)
+    assert (await visit([f"after{n}" for n in range(80)], one_in=1))["unmatched"] == 0
+
+    reason = (await eventually(lambda: listed(gateway, "pauses")))[0]["reason"]
+    assert "80 units since the promotion, treatment had a mean escalated of 1" in reason
+
+
+@pytest.mark.parametrize("resumes_first", [True, False])
+async def test_harm_that_was_accepted_does_not_pause_again_after_new_weights(
+    serve, provider, traffic, resumes_first
+):
+    test = {"guardrails": {"max_harm": {"thumbs": 0.05}}}
+    gateway = await serve()
+    await traffic(gateway, 200, lambda variant, n: variant == "control")
+    await gateway.reload(make_config(provider.url, test=test))
+    await eventually(lambda: listed(gateway, "pauses"))
+    await gateway.admin("PUT", "/promotions", TREATMENT)
+    config = make_config(provider.url, test=test)
+    config["ai"]["experiments"]["ab_tests"]["tone"]["variants"][0]["weight"] = 4
+
+    if not resumes_first:
+        await gateway.reload(config)
+    await gateway.admin("DELETE", "/pauses", TREATMENT)
+    await gateway.reload(config)
+    await traffic(gateway, 20)
+
+    assert await listed(gateway, "pauses") == []
+
+
+async def test_a_test_that_was_stopped_with_an_exposure_of_0_promotes_nothing(serve, provider, traffic):
+    gateway = await serve()
+    await traffic(gateway, 200, lambda variant, n: variant == "treatment")
+    await gateway.admin("PUT", "/exposures", {"experiment": "tone", "share": 0})
+
+    await gateway.reload(make_config(provider.url, auto_promotion=LIVE))
+    await traffic(gateway, 20)
+
+    assert (await results(gateway))["winner"] == "treatment" and await listed(gateway, "promotions") == []
+    await gateway.admin("DELETE", "/exposures", {"experiment": "tone"})
+    await eventually(lambda: listed(gateway, "promotions"))
 
 
 async def test_a_promoted_variant_that_fails_every_request_is_paused(serve, provider, traffic):

@@ -41,8 +41,9 @@ class LiveGoal(NamedTuple):
 class LiveTest(Struct, frozen=True):
     """The control is the first arm. `metric` decides.
 
-    `days_old` counts from the first request, or from the latest resume.
-    `units_per_month` is a month of all the test's traffic, counted in units.
+    `days_old` counts from the first assigned request, or from the latest resume.
+    `units_per_month` is a month of all the test's traffic, counted in units. With less than a day of
+    traffic it is a lower bound.
     """
 
     arms: list[Arm]
@@ -53,6 +54,7 @@ class LiveTest(Struct, frozen=True):
     days_old: float = 0.0
     unit_name: str = "unit"
     units_per_month: float | None = None
+    month_is_lower_bound: bool = False
 
     @property
     def control(self) -> Arm:

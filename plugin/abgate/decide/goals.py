@@ -106,7 +106,9 @@ def _describe(test: LiveTest, goal: LiveGoal, candidate: _Candidate) -> str:
     if (units := smallest.of(metric).n) < MIN_UNITS:
         return f"{arm.name} and the control need {MIN_UNITS} units each, and {smallest.name} has {units}"
     on_metric = f"on {metric.name}{_describe_interval(test, goal, arm)}"
-    if arm.dropped or candidate.room.is_below(0):
+    if arm.dropped and not candidate.room.is_below(0):  # its figures have aged, and the control's have not
+        return f"{arm.name} was dropped for being worse by more than {goal.not_worse_by} on {metric.name}"
+    if candidate.room.is_below(0):
         return f"{arm.name} is worse by more than {goal.not_worse_by} {on_metric}"
     saving = _describe_saving(test, goal, candidate)
     if not candidate.room.is_above(0):
@@ -148,10 +150,12 @@ def _describe_saving(test: LiveTest, goal: LiveGoal, candidate: _Candidate) -> s
     cheaper = f"costs {share} less for each {test.unit_name}"
     if savings.per_month is None:
         return cheaper
-    return f"{cheaper}: about {_rough_dollars(savings.per_month)} a month at today's traffic"
+    roughly = "at least" if test.month_is_lower_bound else "about"
+    return f"{cheaper}: {roughly} {_rough_dollars(savings.per_month)} a month at today's traffic"
 
 
 def _rough_dollars(amount: float) -> str:
+    magnitude = math.floor(math.log10(amount))
     if amount < 10:
-        return f"${amount:.2f}"
-    return f"${round(amount, 2 - math.floor(math.log10(amount))):,.0f}"
+        return f"${amount:.{max(2, -magnitude)}f}"
+    return f"${round(amount, 2 - magnitude):,.0f}"

@@ -17,6 +17,7 @@ from abgate.evidence.metrics import (
     UNIT_REQUESTS,
     Measures,
     Metric,
+    is_promoted,
     promoted_measure,
 )
 from abgate.evidence.moments import Moments
@@ -45,11 +46,12 @@ class _Check(NamedTuple):
     figure: str
 
 
+_COST_CHECK = _Check("max_cost_ratio", COST, True, "a mean cost", "${:.6f}")
 _CHECKS = (
     _Check("max_error_rate_increase", ERRORS, False, "an error rate", "{:.1%}"),
     _Check("max_error_rate_increase", UNANSWERED, False, "a rate of errors and callers giving up", "{:.1%}"),
     _Check("max_latency_ratio", LATENCY, True, "a mean latency", "{:,.0f} ms"),
-    _Check("max_cost_ratio", COST, True, "a mean cost", "${:.6f}"),
+    _COST_CHECK,
 )
 
 
@@ -82,8 +84,7 @@ def breaches(
     tests = len(variants) * (len({check.guardrail for check in checks}) + len(max_harm))
     found = []
     for variant in variants if tests else ():
-        was_resumed = variant.name in resumed
-        at_resume = recent.at_resume if was_resumed else {}
+        was_resumed, alpha = variant.name in resumed, CUMULATIVE_ALPHA / tests
         if promoted is None:
             comparisons = list(_during_split(variant, control, recent, was_resumed=was_resumed))
         else:
@@ -92,10 +93,15 @@ def breaches(
             _limit_broken(each, check, getattr(guardrails, check.guardrail), each.alpha / tests)
             for each in comparisons
             for check in checks
-        ] + [
-            _harm_done(variant, control, metric, margin, CUMULATIVE_ALPHA / tests, at_resume)
-            for metric, margin in max_harm.items()
         ]
+        # What adds up over all units must be broken since the last resume too.
+        at_resume = recent.at_resume if was_resumed else {}
+        lately, control_lately = _since(variant, at_resume), _since(control, at_resume)
+        for metric, margin in max_harm.items():
+            if _harm_done(lately, control_lately, metric, margin, alpha):
+                broken.append(_harm_done(variant, control, metric, margin, alpha))
+        if promoted and _promotion_breach(lately, control, guardrails, max_harm, alpha):
+            broken.append(_promotion_breach(variant, control, guardrails, max_harm, alpha))
         found += [breach for breach in broken if breach][:1]
     return found
 
@@ -103,7 +109,7 @@ def breaches(
 def _during_split(variant: Arm, control: Arm, recent: Recent, *, was_resumed: bool) -> Iterator[_Comparison]:
     # An arm that sat out for a while has not met the same traffic, so its totals compare with nothing.
     if not was_resumed:
-        ours, theirs = (_with(arm, {COST: arm.sums(UNIT_COST)}) for arm in (variant, control))
+        ours, theirs = map(_with_unit_cost, (variant, control))
         yield _Comparison(ours, theirs, "its {:,} units", CUMULATIVE_ALPHA, MIN_UNITS)
     # Both over one span, so that an outage weighs the same in each, whatever the split.
     latest = recent.window("assigned").latest({variant.name: WINDOW, control.name: MIN_UNITS})
@@ -127,6 +133,31 @@ def _after_promotion(variant: Arm, control: Arm, recent: Recent) -> _Comparison:
     return _Comparison(ours, _with(control, baseline), span, WINDOW_ALPHA, MIN_WINDOW)
 
 
+def _promotion_breach(
+    variant: Arm, control: Arm, guardrails: Guardrails, max_harm: Mapping[Metric, Margin], alpha: float
+) -> Breach | None:
+    """Over all of the units since the promotion, which shows harm, and a rise in the calls for a unit."""
+    prefix = promoted_measure("")
+    measures = {
+        name.removeprefix(prefix): sums for name, sums in variant.measures.items() if is_promoted(name)
+    }
+    ours, span = Arm(variant.name, variant.weight, measures), "its {:,} units since the promotion"
+    # With no control beside it, a good outcome that is late or no longer reported would look like harm.
+    found = [
+        _harm_done(ours, control, metric, margin, alpha, span=span)
+        for metric, margin in max_harm.items()
+        if metric.source != "outcome" or metric.better == "lower"
+    ]
+    if guardrails.max_cost_ratio is not None:
+        costs = _Comparison(_with_unit_cost(ours), _with_unit_cost(control), span, alpha, MIN_UNITS)
+        found.append(_limit_broken(costs, _COST_CHECK, guardrails.max_cost_ratio, alpha))
+    return next(filter(None, found), None)
+
+
+def _with_unit_cost(arm: Arm) -> Arm:
+    return _with(arm, {COST: arm.sums(UNIT_COST)})
+
+
 def _with(arm: Arm, measures: Mapping[str, Moments]) -> Arm:
     return Arm(arm.name, arm.weight, {**arm.measures, **measures})
 
@@ -147,31 +178,16 @@ def _limit_broken(comparison: _Comparison, check: _Check, limit: float, alpha: f
 
 
 def _harm_done(
-    variant: Arm,
-    control: Arm,
-    metric: Metric,
-    margin: Margin,
-    alpha: float,
-    at_resume: Mapping[str, Measures],
+    variant: Arm, control: Arm, metric: Metric, margin: Margin, alpha: float, *, span: str = "{:,} units"
 ) -> Breach | None:
-    """In the split, or in the ratings and scores since a promotion. After a resume, also since then."""
-
-    def is_harmed(ours: Arm, theirs: Arm) -> bool:
-        return room_within(margin, metric, ours, theirs, alpha).is_below(0)
-
-    def breach(ours: Arm) -> Breach:
-        sums = ours.of(metric)
-        reason = (
-            f"Over {sums.n:,} units, {variant.name} had a mean {metric.name} of {sums.mean:.3g} against "
-            f"{control.of(metric).mean:.3g} for {control.name}, which breaks max_harm ({margin})."
-        )
-        return Breach(variant.name, "max_harm", reason)
-
-    lately = _since(variant, at_resume)
-    if is_harmed(variant, control) and is_harmed(lately, _since(control, at_resume)):
-        return breach(variant)
-    promoted = _with(variant, {metric.measure: lately.sums(promoted_measure(metric.measure))})
-    return breach(promoted) if metric.source != "outcome" and is_harmed(promoted, control) else None
+    if not room_within(margin, metric, variant, control, alpha).is_below(0):
+        return None
+    ours, theirs = variant.of(metric), control.of(metric)
+    reason = (
+        f"Over {span.format(ours.n)}, {variant.name} had a mean {metric.name} of {ours.mean:.3g} against "
+        f"{theirs.mean:.3g} for {control.name}, which breaks max_harm ({margin})."
+    )
+    return Breach(variant.name, "max_harm", reason)
 
 
 def _since(arm: Arm, earlier: Mapping[str, Measures]) -> Arm:

@@ -81,6 +81,9 @@ def _last_one_left(test: LiveTest) -> LiveVerdict:
     paused = [arm for arm in others if not arm.dropped]
     if test.serving and others and not doubt_about(test, test.serving[0], paused, test.alpha):
         verdict = _win(test, test.serving[0], ranked(test, others))
+        if (verdict.lead or 0) <= 0:  # late outcomes or a drift: a dropped variant's figures cover other days
+            reason = f"{verdict.winner} wins: each of its rivals was shown to be worse while it had traffic."
+            verdict = replace(verdict, reason=reason)
         return replace(verdict, hold=f"{paused[0].name} is paused") if paused else verdict
     idle = [
         f"{arm.name} {'is paused' if arm.paused else 'was dropped' if arm.dropped else 'has weight 0'}"

@@ -11,6 +11,7 @@ from abgate.evidence.agreement import ConfusionMatrix, RatedScore
 from abgate.evidence.metrics import (
     COST,
     DRAWN,
+    PROMOTED_AT,
     UNANSWERED,
     UNIT_COST,
     UNIT_REQUESTS,
@@ -56,7 +57,7 @@ class Ledger:
         self.recent = recent or Recent()
         self.units = units or {}
         self.changed: dict[str, Unit] = {}
-        self.enrolled: list[str] = []  # the units whose first assigned request was just counted
+        self.enrolled: list[str] = []  # the units whose outcomes have just begun to count
         self.rated: dict[RatingKey, float] = {}
         self.checkpoints: list[Checkpoint] = []
 
@@ -78,7 +79,9 @@ class Ledger:
             if role == "shadow":
                 continue
             period.requests += len(group)
-            period.assigned += len(group) if role == "assigned" else 0
+            if role == "assigned":
+                period.assigned += len(group)
+                self.recent.first_at = self.recent.first_at or group[0].created_at
             period.unexposed += len(group) if role == "unexposed" else 0
             if role not in ("assigned", "diverted"):
                 continue
@@ -88,10 +91,15 @@ class Ledger:
                 for row in group:
                     self._count_request(row)
         period.new_units += self._count_of(UNITS) - units_before
-        if guarded:
-            for row in rows:
-                if row.role in ("assigned", "promoted") and row.outcome != "rejected":
-                    self._add_to_window(row)
+        for row in rows if guarded else ():
+            if row.role not in ("assigned", "promoted") or row.outcome == "rejected":
+                continue
+            if row.keyed_by == "generated_id" and (row.role == "assigned" or not every_unit):
+                self.recent.window(row.role).add(row.variant, request_values(row))
+                continue
+            self._add_to_window(row)
+            if row.role == "promoted":
+                self._count_since_promotion(row)
 
     def count_ratings(
         self, ratings: Iterable[Rating], earlier: Mapping[RatingKey, float], needed: Collection[str] = ()
@@ -140,23 +148,23 @@ class Ledger:
                 matrix.add(passed=bool(answer.passed), approved=bool(answer.counted_thumb), count=-1)
             matrix.add(passed=bool(answer.passed), approved=bool(answer.thumb))
 
-    def set_outcome(self, unit_id: str, metric: Metric, outcomes: Iterable[Sequence[float]]) -> bool:
+    def set_outcome(self, unit_id: str, metric: Metric, outcomes: Sequence[Sequence[float]]) -> bool:
         """Give a unit the value that follows from all of its outcomes, each its time, slack and value.
 
-        Returns whether the unit is in this test.
+        Returns whether the unit is in this test's split.
         """
-        unit = self.units.get(unit_id)
-        if unit is None or unit.variant is None or unit.first_seen is None:
+        unit = self.units.get(unit_id) or Unit()
+        for variant, readings in unit.readings.items():
+            if since := readings.get(PROMOTED_AT):
+                value = metric.unit_value(outcomes, since.total)
+                self._set_value(unit_id, variant, promoted_measure(metric.measure), value)
+        if unit.variant is None or unit.first_seen is None:
             return False
-        before = unit.readings.setdefault(unit.variant, {}).get(metric.measure) or Moments()
-        after = Moments.one(metric.unit_value(outcomes, unit.first_seen) or None)  # 0 goes without saying
-        if after != before:
-            self._unit(unit_id).readings[unit.variant][metric.measure] = after
-            stage = self._stage(metric.measure)
-            self._replace(unit, unit.variant, metric.measure, before, after, exactly=True)
-            if self._stage(metric.measure) > stage:
-                sums = {name: metric.sums(tally.measures) for name, tally in self.tallies.items()}
-                self.checkpoints.append(Checkpoint(metric.measure, sums))
+        stage = self._stage(metric.measure)
+        self._set_value(unit_id, unit.variant, metric.measure, metric.unit_value(outcomes, unit.first_seen))
+        if self._stage(metric.measure) > stage:
+            sums = {name: metric.sums(tally.measures) for name, tally in self.tallies.items()}
+            self.checkpoints.append(Checkpoint(metric.measure, sums))
         return True
 
     def segments_of(self, row: Assignment) -> dict[str, str] | None:
@@ -198,6 +206,13 @@ class Ledger:
         if unit.segments and is_kept_by_segment(measure):
             for sums in tally.in_segments(unit.segments, measure):
                 replace(sums, before, after)
+
+    def _set_value(self, unit_id: str, variant: str, measure: str, value: float) -> None:
+        readings = self.units[unit_id].readings.setdefault(variant, {})
+        before, after = readings.get(measure) or Moments(), Moments.one(value or None)  # 0 is not stored
+        if after != before:
+            readings[measure] = after
+            self._replace(self._unit(unit_id), variant, measure, before, after, exactly=True)
 
     def _count_single_requests(self, rows: Sequence[Assignment]) -> None:
         """The same as `_count_request` for each of a group of rows that are units of their own."""
@@ -241,6 +256,20 @@ class Ledger:
             unit.segments = self.segments_of(row)
             self._replace(unit, row.variant, UNITS, Moments(), Moments.one(1))
             self.enrolled.append(row.unit)
+            self.recent.note_arrival(row.created_at)
+
+    def _count_since_promotion(self, row: Assignment) -> None:
+        """For the guardrails, a unit counts anew from its first request since the promotion."""
+        unit, variant = self._unit(row.unit), row.variant
+        if not (since := unit.sums(variant, PROMOTED_AT)).n:
+            since.add(row.created_at)
+            self.tally(variant).measure(promoted_measure(UNITS)).add(1)
+            self.enrolled.append(row.unit)
+        if row.cost is not None and row.created_at - since.total <= self.recent.cost_horizon:
+            costs = unit.sums(variant, promoted_measure(COST))
+            before = costs.as_total()
+            costs.add(row.cost)
+            self._replace(unit, variant, promoted_measure(UNIT_COST), before, costs.as_total())
 
     def _add_readings(self, unit: Unit, variant: str, values: RequestValues) -> None:
         readings = unit.readings.setdefault(variant, {})
@@ -261,9 +290,6 @@ class Ledger:
         After a promotion that is its mean for a request, as its total would outgrow the control's old one.
         """
         window, values = self.recent.window(row.role), request_values(row)
-        if row.keyed_by == "generated_id":
-            window.add(row.variant, values)
-            return
         unit, costs = self._unit(row.unit), Moments.one(row.cost)
         unit.last_seen = max(row.created_at, unit.last_seen or 0)
         if earlier := unit.latest:

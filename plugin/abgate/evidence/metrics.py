@@ -23,6 +23,7 @@ COST = "cost"
 # A unit's total over its requests:
 UNIT_COST = "sum:cost"
 UNIT_REQUESTS = "sum:requests"
+PROMOTED_AT = "promoted_at"  # among a unit's own readings: the time of its first request since a promotion
 
 Measures = Mapping[str, Moments]  # one variant's sums, by measure
 Source = Literal["rating", "score", "outcome", "traffic"]
@@ -133,3 +134,7 @@ def total_measure(measure: str) -> str:
 def promoted_measure(measure: str) -> str:
     """The same for requests after a promotion, which only guardrails read."""
     return f"promoted:{measure}"
+
+
+def is_promoted(measure: str) -> bool:
+    return measure.startswith(promoted_measure(""))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from abgate.evidence.metrics import COST, DAY, ERRORS, LATENCY, UNANSWERED
 from abgate.evidence.moments import Moments
@@ -121,15 +121,18 @@ class Period(Struct, array_like=True):
 
 
 class TrafficRate(NamedTuple):
+    days: float  # over which it was measured
     requests_per_day: float
     units_per_day: float  # the new units that a test would get at an exposure of 1
 
 
 class Recent(Struct, omit_defaults=True):
-    """`first_at` and `last_at` are the times of the revision's first and latest request."""
+    """`first_at` and `last_at` are the times of the first assigned request, and of the latest of any role."""
 
     first_at: float | None = None
     last_at: float = 0.0
+    arrivals: Moments = field(default_factory=Moments)  # the times of the recorded units' first requests
+    last_arrival: float = 0.0
     periods: list[Period] = []
     windows: dict[str, Window] = {}  # by role, where the test has guardrails
     resumed_at: float | None = None  # when a variant was last resumed
@@ -142,12 +145,23 @@ class Recent(Struct, omit_defaults=True):
 
     def period(self, earliest: float, latest: float) -> Period:
         """The one in which to count requests that began between these times."""
-        self.first_at = min(earliest, self.first_at or earliest)
         self.last_at = max(latest, self.last_at)
         if not self.periods or earliest >= self.periods[-1].started_at + DAY:
             kept = [each for each in self.periods if each.started_at >= earliest - _TRAFFIC_DAYS * DAY]
             self.periods = [*kept, Period(earliest)]
         return self.periods[-1]
+
+    def note_arrival(self, at: float) -> None:
+        self.arrivals.add(at)
+        self.last_arrival = max(at, self.last_arrival)
+
+    @property
+    def cost_horizon(self) -> float:
+        """For how long a unit's cost adds up after a promotion: half the mean age of the split's units.
+
+        Without an end, the totals of returning units would outgrow the control's, which stand still.
+        """
+        return max(0, self.last_arrival - (self.arrivals.mean or 0)) / 2
 
     def traffic_rate(self) -> TrafficRate | None:
         """Over the week before the latest request."""
@@ -157,4 +171,4 @@ class Recent(Struct, omit_defaults=True):
         assigned = sum(each.assigned for each in self.periods)
         unexposed = sum(each.unexposed for each in self.periods)
         new_units = sum(each.new_units for each in self.periods)
-        return TrafficRate(requests / days, new_units * (1 + unexposed / max(assigned, 1)) / days)
+        return TrafficRate(days, requests / days, new_units * (1 + unexposed / max(assigned, 1)) / days)

@@ -8,12 +8,16 @@ from collections.abc import Awaitable, Callable
 from time import time
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from abgate.catalog.resolved import ResolvedTest
 from abgate.decide.arms import Arm
 from abgate.decide.guardrails import Breach, breaches
 from abgate.decide.rules import losers
 from abgate.errors import StoreError
-from abgate.evidence.metrics import promoted_measure
+from abgate.evidence.metrics import Measures, is_promoted
+from abgate.evidence.moments import Moments
+from abgate.evidence.recent import Recent
 from abgate.rollout.change import Change
 from abgate.rollout.core import Rollout
 from abgate.rollout.evidence import LiveEvidence, current_evidence, live_evidence
@@ -128,32 +132,36 @@ async def _may_advance(look: _Look) -> bool:
 
 
 async def _breaches(look: _Look) -> list[Breach]:
-    reader, snapshot, test, evidence = look
+    _, snapshot, test, evidence = look
     if test.spec.guardrails is None:
         return []
-    arms, promotion = evidence.test.arms, snapshot.promotions.get(test.name)
+    arms, recent, promotion = evidence.test.arms, evidence.ledger.recent, snapshot.promotions.get(test.name)
+    resumed = snapshot.state.resumed.get(test.revision, set())
     if promotion and promotion.revision and promotion.revision != test.revision:
-        arms = await _with_figures_from(reader, test.name, promotion.revision, arms)
+        arms, recent = await _with_split_of(promotion.revision, look)
+        resumed = resumed | snapshot.state.resumed.get(promotion.revision, set())
+    promoted = promotion.variant if promotion else None
     return breaches(
-        arms,
-        evidence.ledger.recent,
-        test.spec.guardrails,
-        max_harm=evidence.max_harm,
-        resumed=snapshot.state.resumed.get(test.revision, ()),
-        promoted=promotion.variant if promotion else None,
+        arms, recent, test.spec.guardrails, max_harm=evidence.max_harm, resumed=resumed, promoted=promoted
     )
 
 
-async def _with_figures_from(reader: Reader, name: str, revision: str, arms: list[Arm]) -> list[Arm]:
-    """A promotion outlives a change of weights, which leaves the split's figures in an earlier revision."""
-    earlier, joined = await read_ledger(reader, revision), []
-    prefix = promoted_measure("")
-    definition = await read_definition(reader, name, revision)
+async def _with_split_of(revision: str, look: _Look) -> tuple[list[Arm], Recent]:
+    """A promotion outlives new weights or names, which leave the split's figures in an earlier revision."""
+    arms, recent = look.evidence.test.arms, look.evidence.ledger.recent
+    earlier = await read_ledger(look.reader, revision)
+    definition = await read_definition(look.reader, look.test.name, revision)
     known = [variant.name for variant in definition.variants] if definition else [arm.name for arm in arms]
+    joined, at_resume = [], {}
     for arm in arms:
-        is_renamed_control = arm is arms[0] and arm.name not in known
-        split = earlier.tally(known[0] if is_renamed_control else arm.name).measures
-        measures = {name: sums for name, sums in split.items() if not name.startswith(prefix)}
-        measures |= {name: sums for name, sums in arm.measures.items() if name.startswith(prefix)}
-        joined.append(Arm(arm.name, arm.weight, measures, paused=arm.paused))
-    return joined
+        name = known[0] if arm is arms[0] and arm.name not in known else arm.name
+        split = earlier.tally(name).measures
+        joined.append(replace(arm, measures=_joined(split, arm.measures)))
+        split_then = split if recent.resumed_at else earlier.recent.at_resume.get(name, {})
+        at_resume[arm.name] = _joined(split_then, recent.at_resume.get(arm.name, {}))
+    return joined, replace(recent, at_resume=at_resume)
+
+
+def _joined(split: Measures, since_promotion: Measures) -> dict[str, Moments]:
+    measures = {name: sums for name, sums in split.items() if not is_promoted(name)}
+    return measures | {name: sums for name, sums in since_promotion.items() if is_promoted(name)}

@@ -26,6 +26,7 @@ from abgate.evidence.metrics import (
     rated_labels,
 )
 from abgate.evidence.moments import Moments
+from abgate.evidence.recent import TrafficRate
 from abgate.margin import Margin
 from abgate.rollout.revisions import define
 from abgate.store.database import Reader
@@ -85,6 +86,7 @@ class LiveEvidence:
         ]
         # During a pause only the control gained young units, whose outcomes are still to come.
         since = self.ledger.recent.resumed_at or self.ledger.recent.first_at
+        rate = self.ledger.recent.traffic_rate()
         return LiveTest(
             arms,
             metric=self.metric(self.definition.metric),
@@ -93,7 +95,8 @@ class LiveEvidence:
             min_improvement=(self.config.experiments.auto_promotion or AutoPromotion()).min_improvement,
             days_old=0 if since is None else max(0, time() - since) / DAY,
             unit_name=_UNIT_NAMES.get(self.definition.assign_by, "unit"),
-            units_per_month=self._units_per_month(arms),
+            units_per_month=_units_per_month(rate, arms) if rate else None,
+            month_is_lower_bound=rate is not None and rate.days < 1,
         )
 
     @property
@@ -110,13 +113,15 @@ class LiveEvidence:
     def verdict(self) -> LiveVerdict:
         return live_verdict(self.test)
 
-    def _units_per_month(self, arms: list[Arm]) -> float | None:
-        """Found from the requests, so that returning units and those outside the test count too."""
-        rate = self.ledger.recent.traffic_rate()
-        requests_per_unit = sum((arm.sums(UNIT_REQUESTS) for arm in arms), Moments()).mean
-        return (
-            _DAYS_A_MONTH * rate.requests_per_day / requests_per_unit if rate and requests_per_unit else None
-        )
+
+def _units_per_month(rate: TrafficRate, arms: list[Arm]) -> float | None:
+    """Found from the requests, so that returning units and those outside the test count too.
+
+    A burst or a busy hour says little about a month, so less than a day of traffic counts as a whole day's.
+    """
+    requests_per_unit = sum((arm.sums(UNIT_REQUESTS) for arm in arms), Moments()).mean
+    requests = _DAYS_A_MONTH * rate.requests_per_day * min(1, rate.days)
+    return requests / requests_per_unit if requests_per_unit else None
 
 
 def current_evidence(snapshot: Snapshot, test: ResolvedTest, ledger: Ledger) -> LiveEvidence:

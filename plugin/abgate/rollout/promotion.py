@@ -70,6 +70,8 @@ async def _decide(rollout: Rollout, snapshot: Snapshot, name: str) -> Decision:
     by_eval = {each: by_eval[each] for each in test.spec.evals or by_eval}
     if _is_rolled_back(snapshot, test, by_eval, settings):
         return Decision(None, "This revision was rolled back, so it is not promoted automatically again.")
+    if not snapshot.exposure(test).share:
+        return Decision(None, "The test's exposure is 0, so nothing is promoted automatically.")
     barred = {each.name: "has weight 0" for each in test.variants if not each.spec.weight}
     barred |= dict.fromkeys(snapshot.paused(test), "is paused")
     barred |= dict.fromkeys(snapshot.dropped(test), "was dropped")

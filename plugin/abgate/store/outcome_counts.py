@@ -19,10 +19,12 @@ class _OfUnit(NamedTuple):
 
 
 async def revisions_with(reader: Reader, units: Collection[str]) -> dict[str, list[str]]:
-    """For each unit that is in a test, the revisions that it is in."""
+    """For each unit that is in a split, or is guarded after a promotion, the revisions that it is in."""
     revisions: dict[str, list[str]] = {}
     for unit, revision in await reader.fetch_among(
-        "SELECT unit, revision FROM ai_units WHERE unit IN ({among}) AND variant IS NOT NULL", sorted(units)
+        """SELECT unit, revision FROM ai_units
+           WHERE unit IN ({among}) AND (variant IS NOT NULL OR latest IS NOT NULL)""",
+        sorted(units),
     ):
         revisions.setdefault(unit, []).append(revision)
     return revisions
