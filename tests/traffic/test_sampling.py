@@ -203,20 +203,20 @@ async def test_disliked_answers_become_a_dataset_that_an_eval_reads(serve, provi
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("path", ["chat/completions", "responses", "messages"])
-async def test_an_answer_that_only_calls_a_tool_gets_no_score(serve, provider, path, stream):
+async def test_an_answer_that_only_calls_a_tool_gets_no_score_and_is_no_skipped_sample(
+    serve, provider, path, stream
+):
     gateway = await serve(test={"online_scores": BRIEF})
     provider.respond = lambda request: Scripted(tool_call=("look_up", {}))
     body = {"model": "chat", "stream": stream, "input": "hi", "messages": [{"role": "user", "content": "hi"}]}
 
     await gateway.request("POST", f"/v1/{path}", json=body)
 
-    async def skipped():
-        return (
-            'skipped_total{experiment="tone"} 1.0' in await (await gateway.request("GET", "/metrics")).text()
-        )
+    provider.respond = lambda request: "briefly"
+    await gateway.chat(request_id="text")
 
-    await eventually(skipped)
-    assert await gateway.query("SELECT * FROM ai_online_scores") == []
+    assert await eventually(lambda: gateway.query("SELECT request_id FROM ai_online_scores")) == [("text",)]
+    assert 'skipped_total{experiment="tone"} 1' not in await (await gateway.request("GET", "/metrics")).text()
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,6 @@ class FollowUp:
     ) -> None:
         self.ticket, self.sample = ticket, sample
         self.size = sum(map(len, sample.document.fields.values())) + exchange.answer.kept_bytes
-        self.has_recorded = False
         self._exchange, self._writer, self._metrics, self._models = exchange, writer, metrics, models
         self._rules = ticket.snapshot.catalog.online_scores[ticket.test.name]
         self._parsed: tuple[Case, Output | None] | None = None
@@ -152,7 +151,6 @@ class FollowUp:
         row = shadow.shadow_row(exchange, reply, status, monotonic() - started)
         self._writer.put(row)
         self._metrics.observe([row])
-        self.has_recorded = True
         return reply.output if reply else None
 
     async def _send_copy(self, alias: str, document: Document, headers: dict[str, str]) -> Reply:
@@ -190,7 +188,6 @@ class FollowUp:
         )
         self._writer.put(record)
         self._metrics.judged(record)
-        self.has_recorded = True
 
     async def _as_capture(
         self, ticket: Ticket, case: Case, output: Output, scores: Mapping[str, _Scored]
@@ -221,7 +218,6 @@ class FollowUp:
     def _write_capture(self, capture: Capture) -> None:
         characters = len(capture.input) + len(capture.output) + len(capture.tools) + len(capture.tool_calls)
         self._writer.put(capture, bulk=characters >> 10)
-        self.has_recorded = True
 
 
 def _json(value: Any) -> str:

@@ -97,10 +97,9 @@ class Sampler:
             await work.capture()
         except Exception as error:
             _log_failure(work, error)
+            self._count_skipped(work)
         finally:
             self._waiting_bytes -= size
-        if not work.has_recorded:
-            self._count_skipped(work)
 
     def _count_skipped(self, work: FollowUp) -> None:
         self._metrics.skipped.labels(work.ticket.test.name).inc()
