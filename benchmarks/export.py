@@ -5,10 +5,9 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.rig.rows import assignment, revision_of, store_rows
-
 from benchmarks.rig.commands import Usage, measure, tabulate
 from benchmarks.rig.gateways import TEST, configured, settings
+from benchmarks.rig.rows import assignment, revision_of, store_rows
 from benchmarks.rig.tables import Target, judge
 
 KINDS = {"requests": [], "units": ["--units"]}

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from abgate.rollout.authoring import MAX_PROMPT
+from abgate.testing import Scripted
 from tests.harness import V1, V2, abgate, in_process, make_config, write_config
 
 V3 = "Answer in verse."
@@ -339,13 +340,48 @@ async def test_the_effective_config_can_be_committed_and_keeps_evidence_and_prom
     text = await effective(gateway)
     answer = await gateway.reload(text)
 
-    assert "expanded-secret" not in text and not any(
-        "promotion" in each or "test" in each for each in answer["changes"]
-    )
+    assert "expanded-secret" not in text and answer["changes"] == []
     after = await gateway.admin("GET", "/ab-tests/verse")
     assert (after["revision"], after["promoted"]) == (before["revision"], "verse")
     assert [each["roles"] for each in after["variants"]] == [each["roles"] for each in before["variants"]]
     assert await effective(gateway) == text
+
+
+@pytest.mark.parametrize("kind", ["openai", "gateway"])
+async def test_committing_keeps_the_runs_of_a_judge_and_an_eval_that_name_the_alias(serve, provider, kind):
+    judged = {"input": "Hi", "scorer": "llm_judge", "expected": "Kind."}
+    cases = [judged, judged | {"input": "Ho", "judge": {"model": "helper"}}]
+    evals = {"quiz": {"model": "helper", "golden_set": cases}}
+    config = make_config(provider.url, kind=kind, judge={"model": "helper"}, evals=evals)
+    if kind == "gateway":
+        config["ai"]["models"]["helper"] = {"prompt": "greeting"}
+    provider.respond = lambda asked: "Hello." if asked.question in ("Hi", "Ho") else '{"verdict": "pass"}'
+    gateway = await serve(config)
+    await start(gateway)
+    await gateway.admin("POST", "/evals/runs", {"eval": "quiz", "experiment": "verse", "wait": True})
+    alone = await gateway.admin("POST", "/evals/runs", {"eval": "quiz", "wait": True})
+    verdict = await gateway.admin("POST", "/verdict", {"experiment": "verse"})
+
+    assert (await gateway.reload(await effective(gateway)))["changes"] == []
+
+    assert await gateway.admin("POST", "/verdict", {"experiment": "verse"}) == verdict
+    again = await gateway.admin("POST", "/evals/runs", {"eval": "quiz", "wait": True})
+    assert (again["revision"], again["variants"][0]["passed"]) == (alone["revision"], 2)
+
+
+async def test_a_run_takes_a_revision_and_keeps_its_reasons(serve, provider):
+    provider.respond = lambda received: Scripted("Late.", delay=60)
+    gateway = await serve(evals={"quiz": {"golden_set": [{"input": "Hi", "expected": "Ho"}]}})
+    asked = {"eval": "quiz", "experiment": "tone", "reason": "A last look."}
+
+    await gateway.admin("POST", "/evals/runs", asked | {"revision": "earlier"}, status=409)
+    run = await gateway.admin("POST", "/evals/runs", asked, status=202)
+    await gateway.admin("DELETE", f"/evals/runs/{run['id']}", {"reason": "Too slow."})
+
+    assert [(each["kind"], each["reason"], each["change"]) for each in await events(gateway)] == [
+        ("run_cancelled", "Too slow.", "Run 1 of quiz."),
+        ("run_started", "A last look.", "Run 1 of quiz."),
+    ]
 
 
 async def test_a_committed_test_is_the_configs_to_change_and_to_end(gateway, provider):

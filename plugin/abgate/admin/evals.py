@@ -8,11 +8,11 @@ from msgspec.structs import asdict
 from abgate.admin.ab_tests import Experiment
 from abgate.admin.operation import Accepted, Name, Operations
 from abgate.admin.roles import Person
-from abgate.admin.writes import Write
+from abgate.admin.writes import Write, WriteAtRevision
 from abgate.config.settings import Reference
 from abgate.decide.verdict import Verdict
 from abgate.evals.runs import Runs
-from abgate.rollout import promotion
+from abgate.rollout import actions, promotion
 from abgate.rollout.core import Rollout
 from abgate.store.database import Database
 from abgate.store.pages import Paging
@@ -25,7 +25,7 @@ operations = Operations()
 RunId = Annotated[int, Meta(ge=1, le=2**53)]
 
 
-class NewRun(Write, frozen=True, forbid_unknown_fields=True):
+class NewRun(WriteAtRevision, frozen=True, forbid_unknown_fields=True):
     """With neither `experiment` nor `model`, the eval runs on its own model. `prompt` replaces its own."""
 
     eval: Name
@@ -36,6 +36,10 @@ class NewRun(Write, frozen=True, forbid_unknown_fields=True):
 
 
 class OneRun(Struct, frozen=True):
+    id: RunId
+
+
+class Cancellation(Write, frozen=True):
     id: RunId
 
 
@@ -56,14 +60,20 @@ class RunWithResults(Run, frozen=True):
 
 
 @operations.add("POST", "/evals/runs", needs="run_evals")
-async def start_run(runs: Runs, database: Database, person: Person, given: NewRun) -> Run | Accepted:
+async def start_run(
+    runs: Runs, rollout: Rollout, database: Database, person: Person, given: NewRun
+) -> Run | Accepted:
     """Run an eval on a test's variants or on one alias. With `wait`, answer when it has ended.
 
     If the same run is under way already, the answer is that run.
     """
+    intent = given.intent(person)
+    if given.experiment and given.revision:
+        await actions.check_revision(rollout, given.experiment, intent)
     request = RunRequest(eval=given.eval, experiment=given.experiment, model=given.model, prompt=given.prompt)
-    run_id = await runs.start_once(request, may_promote=person.may("move_traffic"))
-    return await runs.ended(run_id) if given.wait else Accepted(await read_run(database, run_id))
+    run = await read_run(database, await runs.start_once(request, may_promote=person.may("move_traffic")))
+    await actions.explain_run(rollout, "run_started", run, intent)
+    return await runs.ended(run.id) if given.wait else Accepted(run)
 
 
 @operations.add("GET", "/evals/runs")
@@ -84,9 +94,12 @@ async def show_run(database: Database, given: RunPaging) -> RunWithResults:
 
 
 @operations.add("DELETE", "/evals/runs/{id}", needs="run_evals")
-async def cancel_run(runs: Runs, given: OneRun) -> Run:
+async def cancel_run(runs: Runs, rollout: Rollout, person: Person, given: Cancellation) -> Run:
     """Cancel a run. The results that it has so far are kept."""
-    return await runs.cancel(given.id)
+    run = await runs.cancel(given.id)
+    if run.status == "cancelled":
+        await actions.explain_run(rollout, "run_cancelled", run, given.intent(person))
+    return run
 
 
 @operations.add("POST", "/verdict", needs="read")

@@ -1,12 +1,11 @@
 """The config's file with the stored versions and tests written into it."""
 
 from collections.abc import Iterator
-from itertools import chain, count
 from typing import Any
 
 from abgate.catalog.resolved import Catalog
 from abgate.catalog.stored import StoredTest, usable_versions
-from abgate.config.settings import Alias, PromptVersion
+from abgate.config.settings import BASE, Alias, PromptVersion
 from abgate.config.tree import to_tree
 
 Tree = dict[str, Any]
@@ -38,15 +37,22 @@ def _give_alias_to_test(catalog: Catalog, tree: Tree, test: StoredTest) -> None:
     aliases[test.alias] = {**hosts_keys, "ab_test": test.name}
     declared = catalog.declared.settings.ai.models.get(test.alias, Alias())
     if declared.provider or declared.canary:
-        names = chain([f"{test.alias}-base"], (f"{test.alias}-base-{number}" for number in count(2)))
-        base = next(name for name in names if name not in aliases)
+        base = test.alias + BASE
+        while base in aliases:
+            base += BASE
         for holder, key in list(_alias_references(experiments)):
             if holder.get(key) == test.alias:
                 holder[key], aliases[base] = base, entry
     elif declared.prompt:  # the alias is routed elsewhere, and only its prompt has to move
-        for variant in experiments["ab_tests"][test.name]["variants"]:
-            if variant["model"] == test.alias:
-                variant.setdefault("prompt", declared.prompt)
+        for holder in _callers(experiments):
+            if holder.get("model") == test.alias:
+                holder.setdefault("prompt", declared.prompt)
+
+
+def _callers(experiments: Tree) -> list[Tree]:
+    """The variants and the evals, which get their alias's prompt unless they name one."""
+    variants = [each for test in _members(experiments, "ab_tests") for each in _members(test, "variants")]
+    return [*variants, *_members(experiments, "evals")]
 
 
 def _alias_references(experiments: Tree) -> Iterator[tuple[Tree, str]]:
@@ -55,8 +61,7 @@ def _alias_references(experiments: Tree) -> Iterator[tuple[Tree, str]]:
     cases = [case for spec in evals for case in _members(spec, "golden_set")]
     rules = [rule for test in tests for rule in _members(test, "online_scores")]
     rules += [rule for holder in (*evals, *cases) for rule in _members(holder, "scores")]
-    yield from ((variant, "model") for test in tests for variant in _members(test, "variants"))
-    yield from ((spec, "model") for spec in evals)
+    yield from ((holder, "model") for holder in _callers(experiments))
     for holder in (experiments, *cases, *rules):
         yield (holder["judge"], "model") if isinstance(holder.get("judge"), dict) else (holder, "judge")
 

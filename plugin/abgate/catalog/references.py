@@ -23,6 +23,8 @@ class References:
         return self.config.settings.ai.experiments or Experiments()
 
     def check_plain_alias(self, name: str, key: Key) -> None:
+        if self.config.passes_on(name):
+            return
         if nested := self.config.alias_keys.get(name, frozenset()) & {"ab_test", "routing_policy"}:
             message = f"{name!r} has {min(nested)}; name a plain alias, since experiments cannot be nested"
             self.findings.add(key, message)

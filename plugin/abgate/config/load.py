@@ -79,6 +79,13 @@ class Config:
         has_gateway = any(provider.kind == "gateway" for provider in ai.providers)
         return has_gateway or host_declares_no_routes
 
+    def passes_on(self, alias: str) -> bool:
+        """Whether a split alias is also a model that is routed elsewhere, as a variant of its test says."""
+        ai = self.settings.ai
+        name = ai.models[alias].ab_test if alias in ai.models else None
+        test = ai.experiments.ab_tests.get(name) if name and ai.experiments else None
+        return test is not None and self.routes_elsewhere and any(v.model == alias for v in test.variants)
+
     def models_behind(self, alias: str) -> object:
         """The provider models that an alias stands for. A failover is a fallback, not part of the test."""
         declared = self.settings.ai.models.get(alias)

@@ -45,6 +45,8 @@ EventKind = Literal[
     "reload_refused",
     "winner",
     "sample_ratio_fault",
+    "run_started",
+    "run_cancelled",
     "run_ended",
 ]
 Json = dict[str, Any]  # JSON that belongs to a provider or a scorer; abgate only carries it
@@ -101,6 +103,9 @@ class CanaryVersion(Target, frozen=True):
     required = ("version", "weight", "provider", "provider_model")
     version: Name = ""
     weight: Weight = 0
+
+
+BASE = "@base"  # `helper@base` holds the route that `helper` had before a test took its place
 
 
 class Alias(Section, frozen=True):

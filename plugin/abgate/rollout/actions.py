@@ -3,11 +3,13 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from abgate.config.settings import EventKind
 from abgate.errors import NotFoundError
 from abgate.rollout.change import Change
 from abgate.rollout.core import Rollout
 from abgate.rollout.intent import Intent
 from abgate.rollout.promotion import current_revisions, offline_verdict
+from abgate.store.runs import Run
 from abgate.traffic.snapshot import Exposure
 
 
@@ -51,6 +53,19 @@ async def set_exposure(rollout: Rollout, experiment: str, share: float | None, i
     async with _changing(rollout, experiment, intent) as change:
         change.set_exposure(experiment, share)
     return change.snapshot.exposure(change.catalog.test(experiment))
+
+
+async def check_revision(rollout: Rollout, experiment: str, intent: Intent) -> None:
+    """Raises ConflictError if the intent names an earlier revision."""
+    async with rollout.change(intent) as change:
+        await change.check_revision(experiment)
+
+
+async def explain_run(rollout: Rollout, kind: EventKind, run: Run, intent: Intent) -> None:
+    """A run moves no traffic by itself, so it leaves an event only to keep a reason."""
+    if intent.reason.strip():
+        async with rollout.change(intent) as change:
+            change.record(kind, experiment=run.experiment, change=f"Run {run.id} of {run.eval}.")
 
 
 @asynccontextmanager

@@ -34,8 +34,9 @@ async def _describe(reader: Reader, snapshot: Snapshot, test: ResolvedTest) -> s
     except Exception:  # nothing may keep an operator from a pause or a rollback
         log.exception("The evidence of %s could not be read for its event", test.name)
         return None
+    spelling = ".1%" if results.metrics[results.metric].is_rate else ".4g"
     figures = [
-        f"{variant.name} {variant.mean:.4g} over {variant.rated_units:,} units"
+        f"{variant.name} {variant.mean:{spelling}} over {variant.rated_units:,} units"
         for variant in results.variants
         if variant.mean is not None
     ]

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from abgate.config.settings import Judge, OnlineScore, ScoreRule
+from abgate.config.settings import BASE, Judge, OnlineScore, ScoreRule
 from abgate.errors import InputError
 from abgate.models.calls import Ask, ModelError
 from abgate.models.retry import RetryPolicy
@@ -29,6 +29,13 @@ def bind(rule: ScoreRule, *, folder: Path, judge: Judge | None) -> "BoundScore":
     if not bound.variables:
         bound.check(Case())
     return bound
+
+
+def _judge_identity(judge: str | dict[str, Any]) -> object:
+    """A judge stays the same when `check --effective` moves its alias's route to a new name."""
+    if isinstance(judge, str):
+        return judge.partition(BASE)[0]
+    return {**judge, "model": _judge_identity(judge["model"])}
 
 
 class BoundScore:
@@ -54,12 +61,13 @@ class BoundScore:
     def rule_identity(self) -> dict[str, object]:
         """Stored revisions are hashes of these fields. A new one may appear only where a rule sets it."""
         rule = self.rule
-        fields = {"scorer": rule.scorer, "expected": rule.expected, "options": rule.options}
+        judge = {"judge": _judge_identity(rule.options["judge"])} if rule.own_judge else {}
+        fields = {"scorer": rule.scorer, "expected": rule.expected, "options": rule.options | judge}
         return {**fields, "sample": 1} if isinstance(rule, OnlineScore) else dict(fields)
 
     def identity(self) -> object:
         """All that decides how this scores, for a revision."""
-        judge = self.judge and {"model": self.judge.model, "params": self.judge.params}
+        judge = self.judge and {"model": _judge_identity(self.judge.model), "params": self.judge.params}
         return self.rule_identity, self._source, judge
 
     def expected(self, case: Case) -> str | None:

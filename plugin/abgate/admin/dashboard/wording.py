@@ -31,6 +31,8 @@ EVENTS: dict[EventKind, tuple[str, str]] = {
     "reload_refused": ("bad", "Reload refused"),
     "winner": ("good", "Winner"),
     "sample_ratio_fault": ("bad", "Sample-ratio fault"),
+    "run_started": ("accent", "Run started"),
+    "run_cancelled": ("quiet", "Run cancelled"),
     "run_ended": ("quiet", "Run ended"),
 }
 
