@@ -9,6 +9,7 @@ from benchmarks.rig.tables import MET, MISSED, TARGET_COLUMNS, heading
 
 BENCHMARKS = (
     "cpu",
+    "unsaturated",
     "latency",
     "startup",
     "scale",

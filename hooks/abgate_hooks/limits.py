@@ -41,7 +41,7 @@ class Limits:
             if (length or 0) > self.max_body:
                 raise TooLarge(self.max_body)
             # read() keeps the body for the host, but it holds to the app's limit, by default less than one
-            # image, and it inflates in steps as large as that limit.
+            # image, and it inflates in steps as large as that limit. A large body counts only as it arrives.
             plain = (
                 length is not None and length <= min(request.client_max_size, _SMALL_BODY) and not compressed
             )
@@ -85,8 +85,11 @@ class Limits:
     async def _read_plain(self, request: web.Request) -> bytes:
         length = request.content_length or 0
         self._check_room(length, length)
-        with self.holding(length):
+        self.in_flight += length  # not `holding`, which is too slow for a path that most requests take
+        try:
             return await request.read()
+        finally:
+            self.in_flight -= length
 
     async def _read_pieces(self, request: web.Request) -> bytes:
         pieces, size = [], 0

@@ -104,12 +104,14 @@ class ChatCompletions(Dialect):
 
     def usage(self, reported: Json) -> Usage:
         input_tokens, details = tokens(reported, "prompt_tokens"), reported.get("prompt_tokens_details")
-        written, factor = cache_writes(reported)  # as a gateway passes them on from Anthropic
+        written, factor = tokens(details, "cache_write_tokens"), 1.0
+        if reported.get("cache_creation_input_tokens"):  # as a gateway passes them on from Anthropic
+            written, factor = cache_writes(reported)
         return Usage(
             input_tokens,
             billed_output(reported, input_tokens, "completion_tokens"),
             cached_tokens=tokens(details, "cached_tokens"),
-            cache_write_tokens=written or tokens(details, "cache_write_tokens"),
+            cache_write_tokens=written,
             cache_write_factor=factor,
         )
 

@@ -37,6 +37,7 @@ class ResolvedTest:
     name: str
     spec: AbTest
     variants: tuple[ResolvedVariant, ...]
+    models: tuple[str, ...]  # the aliases of its variants
     split: Split[ResolvedVariant]
     revision: str  # what live evidence belongs to
     sends: str  # a fingerprint of what its variants send, whatever their weights
@@ -45,10 +46,6 @@ class ResolvedTest:
     @property
     def control(self) -> ResolvedVariant:
         return self.variants[0]
-
-    @property
-    def models(self) -> tuple[str, ...]:
-        return tuple([variant.spec.model for variant in self.variants])
 
     @property
     def ramp(self) -> Ramp | None:
@@ -151,6 +148,7 @@ def _test(
         name=name,
         spec=spec,
         variants=variants,
+        models=tuple(variant.spec.model for variant in variants),
         split=Split(name, ((each, each.spec.weight) for each in variants)),
         revision=live_revision(name, spec.assign_by, shares),
         sends=fingerprint(name, [(each.name, each.sends) for each in variants]),
