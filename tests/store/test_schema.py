@@ -55,6 +55,24 @@ async def test_an_old_store_is_upgraded_with_all_that_it_holds(store, newer):
             assert await read_salt(new) == salt
 
 
+async def test_a_store_is_not_upgraded_while_an_older_abgate_uses_it(store, newer, monkeypatch):
+    monkeypatch.setattr("abgate.store.schema.SILENCE", -1)
+    async with open_database(store) as old:
+        async with old.write() as transaction:
+            await transaction.execute("INSERT INTO abgate_processes (id, seen_at) VALUES ('a', {now} + 999)")
+        with pytest.raises(StoreError, match=r"an older abgate is using the store.*stop"):
+            async with open_database(store, newer):
+                pass
+        assert not await old.has_table("ai_regions")
+
+
+async def test_an_upgrade_outwaits_an_older_abgate_that_was_killed(store, newer):
+    async with open_database(store) as old, old.write() as transaction:
+        await transaction.execute("INSERT INTO abgate_processes (id, seen_at) VALUES ('a', {now} - 4)")
+    async with open_database(store, newer) as new:
+        assert await new.has_table("ai_regions")
+
+
 async def test_a_migration_that_fails_leaves_the_old_schema(store, newer):
     async with open_database(store) as old, writing(old) as writer:
         writer.put(assignment("a"))

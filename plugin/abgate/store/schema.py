@@ -16,6 +16,7 @@ from time import monotonic
 from abgate.config.external import is_postgres
 from abgate.errors import InputError, StoreError
 from abgate.store.database import Database, Reader, Transaction
+from abgate.store.processes import ALIVE, SILENCE
 
 _FOLDER = Path(__file__).with_name("migrations")
 MIGRATIONS = tuple(sorted([*_FOLDER.glob("*.sql"), *_FOLDER.glob("*.py")]))
@@ -39,6 +40,7 @@ async def open_database(
                 raise StoreError("this is not an abgate store, or no gateway has used it yet")
             await database.prepare()
             if version < len(migrations):
+                await _require_no_older_process(database, len(migrations))
                 async with connected(store, patient=True) as migrating:  # an index may take minutes
                     await migrating.prepare()
                     await _migrate(migrating, migrations)
@@ -78,6 +80,18 @@ async def _version(reader: Reader, newest: int) -> int:
             "upgrade abgate, or name another store"
         )
     return version
+
+
+async def _require_no_older_process(reader: Reader, newest: int) -> None:
+    """It could not read what a migration writes, so it would lose its rows and its guardrails."""
+    deadline = monotonic() + SILENCE + 1  # one that was killed counts as alive for that long
+    older = f"{ALIVE} AND (SELECT schema_version FROM abgate_state) < $1"
+    while await reader.has_table("abgate_state") and await reader.fetch(older, newest):
+        if monotonic() > deadline:
+            raise StoreError(
+                "an older abgate is using the store, which this one has to upgrade; stop that one first"
+            )
+        await asyncio.sleep(0.1)
 
 
 async def _migrate(database: Database, migrations: tuple[Path, ...]) -> None:
