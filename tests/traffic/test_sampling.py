@@ -1,10 +1,13 @@
 import asyncio
+import io
 import json
 import random
 import signal
+import threading
 
 import pytest
 
+from abgate.scoring import verdicts
 from abgate.testing import Scripted
 from abgate.traffic import sampling
 from tests.harness import V1, V2, abgate, eventually, make_config, own_process, write_config
@@ -270,7 +273,26 @@ async def test_an_online_judge_sees_the_conversation_and_not_the_variants_prompt
     assert json.loads(provider.received[1].question)["input"] == turns
 
 
-@pytest.mark.parametrize(("grace", "scores"), [(60, 50), (0.2, 0)])
+async def test_a_huge_prompt_is_judged_without_being_parsed_for_verdicts(serve, provider, monkeypatch):
+    parsed, parse = [], verdicts.embedded_values
+
+    def noting(text):
+        parsed.append((text, threading.current_thread() is threading.main_thread()))
+        return parse(text)
+
+    monkeypatch.setattr(verdicts, "embedded_values", noting)
+    verdict, prompt = '{"reason": "Yes.", "verdict": "pass"}', "[1] " * (2 << 20)
+    provider.respond = lambda request: Scripted("Hello." if request.system in (V1, V2) else verdict)
+    gateway = await serve(test={"online_scores": POLITE}, judge={"model": "small"})
+    body = json.dumps({"model": "chat", "messages": [{"role": "user", "content": prompt}]})
+
+    await gateway.request("POST", "/v1/chat/completions", data=io.BytesIO(body.encode()))
+
+    assert await eventually(lambda: gateway.query("SELECT passed FROM ai_online_scores"), 60) == [(1,)]
+    assert parsed == [(verdict, False)]  # only the judge's reply, and not on the event loop
+
+
+@pytest.mark.parametrize(("grace", "scores"), [(60, 500), (0.2, 0)])
 async def test_a_shutdown_writes_every_capture_and_gives_scores_the_grace_period(
     provider, tmp_path, grace, scores
 ):
@@ -289,14 +311,13 @@ async def test_a_shutdown_writes_every_capture_and_gives_scores_the_grace_period
         gateway={"shutdown_grace": grace},
     )
     async with own_process(write_config(tmp_path / "abgate.yaml", config)) as gateway:
-        for _ in range(50):
-            await gateway.chat()
+        await asyncio.gather(*(gateway.chat() for _ in range(500)))
 
         gateway.process.send_signal(signal.SIGTERM)
 
-        await eventually(lambda: gateway.query("SELECT 1 FROM ai_captures LIMIT 1 OFFSET 49"))
+        await eventually(lambda: gateway.query("SELECT 1 FROM ai_captures LIMIT 1 OFFSET 499"))
         may_judge.set()
         await gateway.process.wait()
-    assert await gateway.query("SELECT count(*) FROM ai_captures") == [(50,)]
+    assert await gateway.query("SELECT count(*) FROM ai_captures") == [(500,)]
     assert await gateway.query("SELECT count(*) FROM ai_online_scores WHERE passed = 1") == [(scores,)]
-    assert ("before 50 sampled requests" in "".join(gateway.log)) is (scores == 0)
+    assert ("before 500 sampled requests" in "".join(gateway.log)) is (scores == 0)
