@@ -2,6 +2,8 @@ import asyncio
 
 import pytest
 
+from abgate.store.schema import open_database
+
 
 @pytest.mark.parametrize("then", ["", "ON CONFLICT DO NOTHING"])
 async def test_a_write_ends_at_whatever_step_it_is_cancelled(database, then):
@@ -23,3 +25,17 @@ async def test_a_write_ends_at_whatever_step_it_is_cancelled(database, then):
         with pytest.raises(asyncio.CancelledError):
             await writing
     assert not await database.fetch("SELECT 1 FROM ai_request_blocks")
+
+
+async def test_postgresql_looks_up_many_keys_by_index_in_a_table_that_it_has_not_analysed(postgres):
+    units = [f"{number:016x}" for number in range(5000)]
+    async with open_database(postgres.new_database()) as database, database.write() as transaction:
+        await transaction.insert(
+            "ai_units", ("unit", "revision", "readings"), [(u, "r", "{}") for u in units]
+        )
+
+        plan = await transaction.fetch_among(
+            "EXPLAIN SELECT * FROM ai_units WHERE unit IN ({among})", units[:512]
+        )
+
+    assert any("Index Cond" in line for (line,) in plan)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import asyncpg
@@ -25,8 +26,9 @@ _BEGIN = f"""BEGIN ISOLATION LEVEL READ COMMITTED;
     SELECT pg_advisory_xact_lock(hashtext('abgate ' || current_schema()))"""
 # That time-out does not cover a host that vanishes in the middle of a statement.
 _KEEP_ALIVE = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3"
-# Tables outgrow their statistics, and a query whose cost is overestimated would wait to be compiled.
-_NO_JIT = "SET jit = off"
+# Until a new table has been analysed, the planner would read all of it to look up a few hundred keys,
+# and would compile queries whose cost it overestimates.
+_PREFER_INDEXES = "SET enable_seqscan = off; SET jit = off"
 _ROWS_FAULT = (
     asyncpg.DataError,
     asyncpg.IntegrityConstraintViolationError,
@@ -78,7 +80,7 @@ class Postgres(Database):
                 min_size=0,
                 max_size=size,
                 command_timeout=None if patient else _STATEMENT_SECONDS,
-                init=_start_session,
+                init=partial(_start_session, patient=patient),
                 reset=_keep_session,
             )
             for size in (_READERS, 1)
@@ -157,8 +159,9 @@ async def _acquire(pool: "asyncpg.Pool[Any]") -> "PoolConnectionProxy[Any]":
         raise StoreError(f"{error}; remove it from the store's address") from None
 
 
-async def _start_session(connection: "asyncpg.Connection[Any]") -> None:
-    await connection.execute(f"{_KEEP_ALIVE}; {_NO_JIT}")
+async def _start_session(connection: "asyncpg.Connection[Any]", *, patient: bool) -> None:
+    """Patient work, such as a migration, does read whole tables."""
+    await connection.execute(_KEEP_ALIVE if patient else f"{_KEEP_ALIVE}; {_PREFER_INDEXES}")
 
 
 async def _keep_session(connection: "asyncpg.Connection[Any]") -> None:
