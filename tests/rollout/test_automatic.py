@@ -71,6 +71,7 @@ async def test_a_loser_is_dropped_where_that_is_on(serve, provider, traffic, tes
     found = await results(gateway)
     assert await kinds(gateway) == ["drop"] * drops
     assert [each["dropped"] for each in found["variants"]] == [False, False, drops]
+    assert all(each["units"] == each["requests"] for each in found["variants"])
     assert (found["winner"], found["sample_ratio_ok"]) == (None, True)
     assert found["forecast"]["units"] > 0 and found["forecast"]["days"] > 0
 
@@ -246,3 +247,17 @@ async def test_a_higher_price_from_fewer_buyers_is_not_promoted(serve):
     found = await results(gateway)
     assert found["variants"][1]["interval"][0] > 0 and "of its units are rated" in found["reason"]
     assert (found["winner"], await kinds(gateway)) == (None, [])
+
+
+async def test_a_winner_on_an_outcome_says_why_it_is_not_promoted_yet(serve):
+    gateway = await serve(test={"metric": "resolved"}, metrics={"resolved": {}}, auto_promotion=LIVE)
+    answers = await asyncio.gather(*(gateway.chat(request_id=f"r{n}") for n in range(150)))
+    helped = [n for n, answer in enumerate(answers) if answer.headers["x-abgate-variant"] == "treatment"]
+    await gateway.admin(
+        "POST", "/outcomes", {"outcomes": [{"unit": f"r{n}", "metric": "resolved"} for n in helped]}
+    )
+
+    found = await results(gateway)
+
+    assert (found["winner"], found["promoted"]) == ("treatment", None)
+    assert "not promoted yet, because resolved may take 7 days to arrive" in found["reason"]

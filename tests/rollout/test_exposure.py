@@ -61,7 +61,8 @@ async def test_a_ramp_by_hand_or_by_reload_keeps_the_revision_and_its_evidence(s
     cleared = await gateway.admin("DELETE", "/exposures", TONE)
 
     assert (answer["share"], later["exposure"], cleared["share"]) == (1, 1, 0.5)
-    assert (later["revision"], later["variants"]) == (first["revision"], first["variants"])
+    assert later["revision"] == first["revision"]
+    assert later["variants"] == [each | {"share": 0.5} for each in first["variants"]]
     event = (await gateway.admin("GET", "/events"))["events"][1]
     assert (event["reason"], event["change"]) == ("All is well.", "The exposure went from 50% to 100%.")
 

@@ -80,7 +80,6 @@ class Tour:
 
     async def _cheaper_model(self) -> None:
         self._step("A cheaper model only has to be no worse at resolving customers' questions")
-        _say("The demo sends hundreds of requests a second, so its month is a very busy one.")
         for _ in range(20):
             await self._report_outcomes(_USERS_A_LOOK)
             results = await self._admin("GET", "/ab-tests/cheaper-model")

@@ -20,7 +20,7 @@ from abgate.evidence.moments import Moments
 from abgate.evidence.recent import Recent
 from abgate.rollout.change import Change
 from abgate.rollout.core import Rollout
-from abgate.rollout.evidence import LiveEvidence, current_evidence, live_evidence
+from abgate.rollout.evidence import LiveEvidence, current_evidence, live_evidence, promotes_on_live
 from abgate.rollout.intent import Intent
 from abgate.rollout.promotion import promote_if_due
 from abgate.store.database import Reader
@@ -55,7 +55,7 @@ async def steer(rollout: Rollout) -> None:
         test
         for test in snapshot.catalog.tests.values()
         if test.name not in snapshot.promotions
-        and (_promotes_on_live(snapshot) or test.spec.drop_losers or snapshot.is_step_due(test, now))
+        and (promotes_on_live(rollout.config) or test.spec.drop_losers or snapshot.is_step_due(test, now))
     ]
     await _look_at(rollout, tests, _steer)
 
@@ -96,7 +96,7 @@ async def _pause(rollout: Rollout, look: _Look) -> None:
 
 async def _steer(rollout: Rollout, look: _Look) -> None:
     name = look.test.name
-    if _promotes_on_live(look.snapshot):
+    if promotes_on_live(look.evidence.config):
         verdict = look.evidence.verdict()
         if verdict.winner and not verdict.hold and not await _breaches(look):
             await promote_if_due(rollout, name)
@@ -112,15 +112,10 @@ async def _steer(rollout: Rollout, look: _Look) -> None:
                 change.advance_exposure(name, reason)
 
 
-def _promotes_on_live(snapshot: Snapshot) -> bool:
-    settings = snapshot.catalog.config.experiments.auto_promotion
-    return settings is not None and settings.evidence != "evals"
-
-
 def _losers(look: _Look) -> dict[str, str]:
     """A rollback asks for the split, so nothing is dropped after one."""
     _, snapshot, test, evidence = look
-    is_on = _promotes_on_live(snapshot) if test.spec.drop_losers is None else test.spec.drop_losers
+    is_on = promotes_on_live(evidence.config) if test.spec.drop_losers is None else test.spec.drop_losers
     if not is_on or test.name in snapshot.promotions or test.revision in snapshot.state.rolled_back:
         return {}
     return losers(evidence.test)

@@ -161,6 +161,11 @@ async def evidence_of(reader: Reader, snapshot: Snapshot, name: str, revision: s
     raise NotFoundError(f"the test {name!r} has no revision {revision!r}")
 
 
+def promotes_on_live(config: Config) -> bool:
+    settings = config.experiments.auto_promotion
+    return settings is not None and settings.evidence != "evals"
+
+
 def confidence_of(config: Config) -> float:
     settings = config.experiments.auto_promotion
     return settings.confidence if settings and settings.confidence else DEFAULT_CONFIDENCE

@@ -14,7 +14,7 @@ from abgate.errors import require_choice
 from abgate.evidence.metrics import DRAWN, UNANSWERED, UNIT_COST, Direction, Source, score_measure
 from abgate.evidence.moments import Moments
 from abgate.evidence.tally import Counts, Histogram, Tally, percentile
-from abgate.rollout.evidence import LiveEvidence, evidence_of
+from abgate.rollout.evidence import LiveEvidence, evidence_of, promotes_on_live
 from abgate.rollout.revisions import weight_shares
 from abgate.rollout.score_results import ScoreSummary, agreement_warnings, judge_cost, summarize_scores
 from abgate.store.database import Reader
@@ -188,6 +188,8 @@ def results_from(evidence: LiveEvidence, snapshot: Snapshot, by: str | None = No
         _variant(evidence, variant, standing, shares.get(variant.name, 0)) for variant, standing in deciding
     ]
     warnings = list(traffic_warnings(evidence.ledger.tallies))
+    if verdict.hold and current and not promotion and promotes_on_live(evidence.config):
+        warnings.insert(0, f"It is not promoted yet, because {verdict.hold}.")
     control, *others = definition.variants
     twins = [each.name for each in others if each.weight and each.sends and each.sends == control.sends]
     warnings += [f"This is an A/A test: {twin} sends the same as {control.name}." for twin in twins]
@@ -243,7 +245,8 @@ def _variant(
 ) -> VariantResults:
     tally = evidence.ledger.tally(variant.name)
     served = tally.served()
-    units = max(tally.measure(DRAWN).n, tally.measure(UNANSWERED).n)  # it may have taken over a loser's
+    drawn = 0 if variant.name in evidence.dropped else tally.measure(DRAWN).n
+    units = max(drawn, tally.measure(UNANSWERED).n)  # a loser's later units are those of the survivors
     scores = {name: score_measure(name, revision) for name, revision in evidence.definition.scores.items()}
     return VariantResults(
         name=variant.name,
