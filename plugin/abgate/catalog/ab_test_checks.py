@@ -48,10 +48,7 @@ class AbTestChecks(References):
     def _variant(self, index: int) -> None:
         test, add = self.test, self.findings.add
         variant, key = test.variants[index], (*self.key, "variants", index)
-        alias = self.config.settings.ai.models.get(variant.model)
-        # A variant may name the test's own alias where that is passed on, to be routed elsewhere.
-        if not (self.config.routes_elsewhere and alias and alias.ab_test == self.name):
-            self.check_plain_alias(variant.model, (*key, "model"))
+        self.check_plain_alias(variant.model, (*key, "model"))
         self.check_prompt(variant.prompt, (*key, "prompt"))
         self.check_params(variant.params, key)
         if variant.replace_system and not self.config.prompt_reference(variant):

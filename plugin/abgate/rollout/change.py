@@ -57,10 +57,11 @@ class Change:
         if expected is None or expected == test.revision:
             return
         earlier = await read_definition(self.transaction, experiment, expected)
-        since = f": {describe_difference(earlier, define(self.catalog, test))}" if earlier else ""
+        now = define(self.catalog, test)
+        cause = describe_difference(earlier, now) if earlier else f"there is no revision {expected}"
         raise ConflictError(
-            f"the test {experiment!r} is now at revision {test.revision}, not {expected}{since}; "
-            "nothing was changed, so look at it again first"
+            f"nothing was changed, because {cause}; look again at the test {experiment!r}, "
+            f"which is now at revision {test.revision}"
         )
 
     async def override(self, prompt_name: str, version: str | None) -> None:

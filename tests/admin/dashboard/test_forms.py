@@ -146,7 +146,7 @@ async def test_a_refused_test_comes_back_filled_in_with_each_problem_at_its_fiel
     assert form_of(refused.page).fields.items() >= {"exposure": "most", "reason": MARKUP}.items()
 
     assert (await send(gateway, form, metric="resolved")).invalid == {"metric"}
-    assert (await send(gateway, form, unit="header", header="a b")).invalid == {"unit"}
+    assert (await send(gateway, form, unit="header", header="a b")).invalid == {"header"}
     assert (await send(gateway, form, challenger_prompt="greeting/v1")).invalid == {"challenger_prompt"}
     assert (await send(gateway, form, model="nowhere")).invalid == {"model"}
     assert await gateway.admin("GET", "/ab-tests") == {"ab_tests": []}

@@ -52,7 +52,7 @@ async def test_a_version_a_try_an_eval_a_test_a_promotion_and_the_next_test(page
 
     await page.get_by_label("A good answer contains").first.fill("sorry")
     await go("Run the eval")
-    await expect(page.locator("#answers .figure")).to_have_text(["0.0%", "100.0%"], timeout=20_000)
+    await expect(page.locator("#answers .figure")).to_have_text(["100.0%", "0.0%"], timeout=20_000)
 
     await page.get_by_label("Reason").fill("Customers found us curt")
     await go("Save the version")

@@ -52,6 +52,27 @@ async def test_after_a_change_of_weights_the_top_says_so_and_leads_to_the_earlie
     assert "200 requests, 200 rated units. treatment wins" in listed and "The weights went" in listed
 
 
+async def test_results_stay_in_reach_after_several_changes_and_the_end_of_the_test(serve, provider):
+    gateway = await serve(test={"variants": variants(5, 5)})
+    await rate(gateway, 200)
+    for weight in (8, 9):
+        await gateway.reload(make_config(provider.url, test={"variants": variants(1, weight)}))
+    for top in (above_the_evidence(await show(gateway)), await read(gateway)):
+        assert "hold 200 requests, and treatment won there" in text_of(top)
+
+    await gateway.reload(make_config(provider.url, **NO_TEST))
+
+    assert heading(await show(gateway)) == "treatment wins on thumbs"
+    assert "tone treatment wins on thumbs 200 requests" in text_of(await read(gateway))
+
+
+async def test_an_event_spells_a_rate_as_the_page_does(gateway):
+    await rate(gateway, 20)
+    await gateway.admin("PUT", "/pauses", TREATMENT)
+
+    assert "Mean of thumbs: control 0.0% over" in await read(gateway, "/events")
+
+
 async def test_the_split_shows_the_shares_that_are_served(serve):
     gateway = await serve(test={"variants": variants(999, 1)})
 
@@ -73,6 +94,7 @@ async def test_a_variant_that_fails_every_request_is_the_headline(gateway, provi
 
     assert heading(await show(gateway)) == "treatment fails 100% of its requests"
     assert "treatment fails 100%" in await read(gateway)
+    assert "Pause treatment" in above_the_evidence(await show(gateway))
 
 
 async def test_the_big_figure_is_the_winners(serve):

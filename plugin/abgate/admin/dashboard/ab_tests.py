@@ -21,6 +21,7 @@ from abgate.traffic.snapshot import Snapshot
 pages = Operations()
 
 _TESTS_A_PAGE, _FEEDBACK_A_PAGE = 10, 8
+_RECENT_REVISIONS = 5
 
 
 class OneTest(Paging, frozen=True, kw_only=True):
@@ -35,13 +36,15 @@ async def list_tests(database: Database, snapshot: Snapshot, writer: Writer, giv
     running = snapshot.catalog.tests
     names = [*running, *(name for name in await read_test_names(database) if name not in running)]
     end = given.cursor + _TESTS_A_PAGE
-    shown = [await results.live_results(database, snapshot, name) for name in names[given.cursor : end]]
+    recent = {
+        name: await revisions(database, snapshot, name, limit=_RECENT_REVISIONS)
+        for name in names[given.cursor : end]
+    }
+    shown = [await results.live_results(database, snapshot, name, _to_show(recent[name])) for name in recent]
     context = {
         "tests": [test for test in shown if test.name in running],
         "past_tests": [test for test in shown if test.name not in running],
-        "restarts": {
-            test.name: _restart(await revisions(database, snapshot, test.name, limit=2)) for test in shown
-        },
+        "restarts": {name: _restart(known) for name, known in recent.items()},
         "pauses": snapshot.pauses,
         "promotions": snapshot.promotions,
         "notes": live_notes,
@@ -55,10 +58,11 @@ async def list_tests(database: Database, snapshot: Snapshot, writer: Writer, giv
 async def show_test(rollout: Rollout, database: Database, writer: Writer, given: OneTest) -> View:
     await writer.flush()
     name, snapshot = given.name, rollout.snapshot
-    evidence = await evidence_of(database, snapshot, name, given.revision)
+    all_revisions = await revisions(database, snapshot, name)
+    recent = all_revisions[:_RECENT_REVISIONS]
+    evidence = await evidence_of(database, snapshot, name, given.revision or _to_show(recent))
     test, running = results.results_from(evidence, snapshot), snapshot.catalog.tests.get(name)
     is_current = running is not None and running.revision == test.revision
-    all_revisions = await revisions(database, snapshot, name)
     history = await results.history(database, snapshot, name, test.revision)
     offline = decision = None
     if is_current:
@@ -72,7 +76,7 @@ async def show_test(rollout: Rollout, database: Database, writer: Writer, given:
         "running": running,
         "is_current": is_current,
         "revisions": all_revisions,
-        "restart": _restart(all_revisions) if is_current else None,
+        "restart": _restart(recent) if is_current else None,
         "traces": {each.name: _trace(test, each, history.get(each.name, [])) for each in test.variants[1:]},
         "history": history,
         "segments": evidence.segments(),
@@ -90,10 +94,16 @@ async def show_test(rollout: Rollout, database: Database, writer: Writer, given:
 
 
 def _restart(known: Sequence[Revision]) -> tuple[Revision, Revision] | None:
-    """The current revision and the one before, for as long as that one holds more of the evidence."""
-    if len(known) > 1 and known[0].current and known[0].requests < known[1].requests:
-        return known[0], known[1]
+    """The current revision and an earlier one, for as long as that holds more evidence than all since."""
+    for place, earlier in enumerate(known[1:], 1):
+        if known[0].current and earlier.requests > sum(each.requests for each in known[:place]):
+            return known[0], earlier
     return None
+
+
+def _to_show(known: Sequence[Revision]) -> str | None:
+    """The current revision or, of a test that has ended, the last one that had traffic."""
+    return next((each.revision for each in known if each.current or each.requests), None)
 
 
 def _trace(

@@ -40,7 +40,10 @@ class VariantRun:
 
     @property
     def description(self) -> str:
-        return f"{self.name} ({self.setup})" if self.recipe.targets[self.place].variant else self.setup
+        target = self.recipe.targets[self.place]
+        return (
+            self.setup if target.variant in (None, target.prompt_version) else f"{self.name} ({self.setup})"
+        )
 
     @property
     def label(self) -> str:

@@ -41,7 +41,6 @@ _UNITS = {
 _FIELDS = {
     "name": "name",
     "alias": "alias",
-    "assign_by": "unit",
     "metric": "metric",
     "goal": "goal",
     "goal.not_worse_by": "margin",
@@ -163,10 +162,13 @@ def _keys(
         "prompt": given.challenger_prompt or control["prompt"],
         "model": given.model or control["model"],
     }
+    problems = {}
     if changed.items() <= control.items():
-        raise FieldError(
-            {"challenger_prompt": "the challenger needs another prompt or model than the control"}
-        )
+        problems["challenger_prompt"] = "choose another prompt or model than the control has"
+    if given.unit == "header" and not given.header.strip():
+        problems["header"] = "name the header, such as X-Session-Id"
+    if problems:
+        raise FieldError(problems)
     inherited = to_tree(earlier.spec) if earlier else {}
     guardrails = {
         "max_error_rate_increase": None if given.errors is None else given.errors / 100,
@@ -199,7 +201,7 @@ def _free_name(catalog: Catalog, challenger: str) -> str:
 def _preview(catalog: Catalog, name: str, keys: Json, given: NewTest) -> Catalog:
     if name in catalog.tests:
         raise FieldError({"name": "there is a test of this name already"})
-    with problems_at("alias", **_FIELDS):
+    with problems_at("alias", **_FIELDS, assign_by="header" if given.unit == "header" else "unit"):
         return with_test(catalog, name, given.alias, keys, replaces=given.after)
 
 

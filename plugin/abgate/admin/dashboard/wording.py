@@ -55,10 +55,9 @@ class Scale(NamedTuple):
 def state(test: LiveResults) -> State:
     """A fault comes first, then what decides who gets the traffic, then what the evidence says."""
     control, paused = test.variants[0].name, [each.name for each in test.variants if each.paused]
-    for each in test.variants:
-        if each.share and mostly_fails(each.errors, each.requests):
-            share = numbers.percent(each.errors / each.requests, 0)
-            return State("bad", "Failing", f"{each.name} fails {share} of its requests")
+    if broken := failing(test):
+        share = numbers.percent(broken.errors / broken.requests, 0)
+        return State("bad", "Failing", f"{broken.name} fails {share} of its requests")
     if test.promoted in paused:
         return State("warn", "Paused", f"{test.promoted} is promoted but paused, so {control} serves instead")
     if test.promoted:
@@ -79,9 +78,22 @@ def state(test: LiveResults) -> State:
         return State("warn", "Paused", f"{' and '.join(paused)} {are} paused, so {control} serves instead")
     if not any(each.requests for each in test.variants):
         return State("quiet", "Waiting", "No requests yet")
-    noun = "unit" if test.metrics[test.metric].source == "outcome" else "rated unit"
-    units = numbers.count(sum(each.rated_units for each in test.variants), noun)
-    return State("accent", "Collecting", f"No winner yet, after {units}")
+    return State("accent", "Collecting", f"No winner yet, after {_evidence(test)}")
+
+
+def ending(test: LiveResults) -> str:
+    """How an earlier revision, or a test that has ended, came out."""
+    if test.status != "collecting":
+        return state(test).sentence
+    if not any(each.requests for each in test.variants):
+        return "It had no requests"
+    return f"It ended with no winner, after {_evidence(test)}"
+
+
+def failing(test: LiveResults) -> VariantResults | None:
+    return next(
+        (each for each in test.variants if each.share and mostly_fails(each.errors, each.requests)), None
+    )
 
 
 def scale(test: LiveResults, name: str) -> Scale:
@@ -127,6 +139,11 @@ def requests_filter(test: LiveResults, name: str, declared: Collection[str]) -> 
 def pass_rate(counts: VariantCounts) -> float | None:
     """An error is neither a pass nor a fail."""
     return counts.passed / (counts.passed + counts.failed) if counts.passed or counts.failed else None
+
+
+def _evidence(test: LiveResults) -> str:
+    noun = "unit" if test.metrics[test.metric].source == "outcome" else "rated unit"
+    return numbers.count(sum(each.rated_units for each in test.variants), noun)
 
 
 def _signed(value: float | None) -> str:
