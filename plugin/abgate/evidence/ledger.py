@@ -160,9 +160,10 @@ class Ledger:
                 self._set_value(unit_id, variant, promoted_measure(metric.measure), value)
         if unit.variant is None or unit.first_seen is None:
             return False
-        stage = self._stage(metric.measure)
+        sums_of_variant = self.tally(unit.variant).measure(metric.measure)
+        units_before = sums_of_variant.n
         self._set_value(unit_id, unit.variant, metric.measure, metric.unit_value(outcomes, unit.first_seen))
-        if self._stage(metric.measure) > stage:
+        if sums_of_variant.n > units_before and self._is_checkpoint_due(metric.measure):
             sums = {name: metric.sums(tally.measures) for name, tally in self.tallies.items()}
             self.checkpoints.append(Checkpoint(metric.measure, sums))
         return True
@@ -312,10 +313,10 @@ class Ledger:
     ) -> tuple[Moments, Moments]:
         """Give a unit a rating or a score. Returns the unit's readings before and after."""
         own = unit.sums(variant, measure)
-        before, stage = copy(own), self._stage(measure)
+        before = copy(own)
         own.replace_exactly(Moments.one(replaced), Moments.one(value))
         self._replace(unit, variant, measure, before.as_mean(), own.as_mean(), exactly=True)
-        if self._stage(measure) > stage:
+        if not before.n and self._is_checkpoint_due(measure):
             sums = {
                 name: copy(tally.measures[measure])
                 for name, tally in self.tallies.items()
@@ -327,6 +328,7 @@ class Ledger:
     def _count_of(self, measure: str) -> int:
         return sum(tally.measures[measure].n for tally in self.tallies.values() if measure in tally.measures)
 
-    def _stage(self, measure: str) -> int:
-        """It rises by one whenever a checkpoint is due."""
-        return int(log(1 + self._count_of(measure), _CHECKPOINT_GROWTH))
+    def _is_checkpoint_due(self, measure: str) -> bool:
+        """To be asked when one more unit has just been counted in it."""
+        units = max(self._count_of(measure), 1)
+        return int(log(units + 1, _CHECKPOINT_GROWTH)) > int(log(units, _CHECKPOINT_GROWTH))
