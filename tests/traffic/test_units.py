@@ -1,6 +1,7 @@
 import pytest
 
 from abgate.rollout.load import load_catalog
+from abgate_hooks.proxy.routes import Routes
 from tests.harness import make_config
 
 
@@ -36,6 +37,17 @@ async def test_a_conversation_keeps_its_variant_as_it_grows_and_its_cache_marks_
         later = [{"role": "assistant", "content": "so"}, {"role": "user", "content": "and then?"}]
         turns = [[{"role": "user", "content": marked}], [{"role": "user", "content": f"topic {n}"}, *later]]
         assert len(variants_of([await gateway.chat(messages=messages) for messages in turns])) == 1
+
+
+async def test_a_long_first_message_is_a_unit_and_is_not_held_for_the_canary(serve, monkeypatch):
+    keys, chain = [], Routes.chain
+    gateway = await serve(test={"assign_by": "conversation"})
+    monkeypatch.setattr(Routes, "chain", lambda self, alias, key: keys.append(key) or chain(self, alias, key))
+
+    for question in ("Why?", "How?", "Why?"):
+        await gateway.chat("😀" + "a" * 100_000 + question)
+
+    assert keys[0] == keys[2] != keys[1] and len(keys[0]) < 100
 
 
 async def test_a_conversation_with_thinking_on_never_changes_its_prompt(gateway):

@@ -11,7 +11,7 @@ from abgate.traffic.sampling import Sampler
 from abgate.traffic.segments import read_segments
 from abgate.traffic.snapshot import Snapshot
 from abgate.traffic.ticket import Ticket
-from abgate.traffic.units import unit_hash, unit_key
+from abgate.traffic.units import canary_key, unit_hash, unit_key
 from abgate_hooks import Exchange, Rejection, rawjson
 from abgate_hooks.exchange import malformed
 from abgate_hooks.proxy.endpoints import Input
@@ -93,14 +93,16 @@ class Hooks:
     def _assign(self, exchange: Exchange, test: ResolvedTest, variables: Mapping[str, str] | None) -> Ticket:
         key, keyed_by, is_keyed = unit_key(exchange, test.spec.assign_by)
         variant, role, drawn = self.snapshot.serves(test, key, is_keyed)
-        exchange.model, exchange.key, exchange.other_models = variant.spec.model, key, test.models
+        unit = unit_hash(key, self._salt)
+        exchange.model, exchange.other_models = variant.spec.model, test.models
+        exchange.key = canary_key(key, unit)
         return Ticket(
             self.snapshot,
             test,
             variant,
             role=role,
             drawn=drawn,
-            unit=unit_hash(key, self._salt),
+            unit=unit,
             keyed_by=keyed_by,
             variables=variables,
             segments=read_segments(exchange, test.spec.segments) if test.spec.segments else None,

@@ -5,6 +5,10 @@ from hashlib import blake2b
 from abgate.evidence.records import KeyedBy
 from abgate_hooks import Exchange
 
+# One emoji makes a Python string take four bytes for each character, so a key can far outgrow its request.
+_LONGEST_KEY = 1 << 22
+_LONGEST_KEPT_KEY = 4096
+
 
 def unit_key(exchange: Exchange, assign_by: str) -> tuple[str, KeyedBy, bool]:
     """The key, what it is made of, and whether it is the key that `assign_by` asks for."""
@@ -22,6 +26,11 @@ def unit_hash(key: str, salt: bytes) -> str:
     return blake2b(key.encode(errors="surrogatepass"), digest_size=8, salt=salt).hexdigest()
 
 
+def canary_key(key: str, unit: str) -> str:
+    """What the exchange keeps of the key while its request is in flight."""
+    return key if len(key) <= _LONGEST_KEPT_KEY else unit
+
+
 def _named_key(exchange: Exchange, assign_by: str) -> tuple[str, KeyedBy] | None:
     keyed_by: KeyedBy
     match assign_by:
@@ -33,10 +42,10 @@ def _named_key(exchange: Exchange, assign_by: str) -> tuple[str, KeyedBy] | None
             key, keyed_by = _conversation(exchange), "conversation"
         case _:
             key, keyed_by = exchange.request.headers.get(assign_by.partition(":")[2].strip()), "header"
-    return (key, keyed_by) if key else None
+    return (key[:_LONGEST_KEY], keyed_by) if key else None
 
 
 def _conversation(exchange: Exchange) -> str | None:
     dialect, fields = exchange.dialect, exchange.document.fields
-    opening = dialect.opening(fields)
-    return opening and f"{exchange.consumer or ''}\0{dialect.user(fields) or ''}\0{opening}"
+    opening, user = ((text or "")[:_LONGEST_KEY] for text in (dialect.opening(fields), dialect.user(fields)))
+    return opening and f"{exchange.consumer or ''}\0{user}\0{opening}"
