@@ -26,7 +26,7 @@ _REASONING_TAGS = {
     "<|channel|>analysis": "<|channel|>final<|message|>",
 }
 _OPENING_TAG = re.compile(rf"\s*({'|'.join(map(re.escape, _REASONING_TAGS))})")
-_CLOSING_TAG = re.compile(r"(?<![ `'\"])</think>")  # after a space or a quote, the answer only mentions it
+_CLOSING_TAG = re.compile(r"(?<![`'\"])(?<![\w,:] )</think>")  # quoted or mid-sentence, it is only mentioned
 
 
 class Usage(Struct, frozen=True, gc=False):

@@ -97,6 +97,8 @@ def test_the_bodys_id_is_known_without_keeping_the_answer(dialect, stream):
     [
         ("\n<think>\nOslo?\n</think>\n\nBergen", "Bergen"),
         ("Oslo?\n</think>\n\nBergen", "Bergen"),
+        ("Maybe Oslo. </think> Bergen", "Bergen"),
+        ("End it with </think> alone.", None),
         ("<think>a</think><thinking>b</thinking> Bergen ", "Bergen "),
         ("[THINK]Oslo?[/THINK]Bergen", "Bergen"),
         ("Write <think>this</think> first.", None),

@@ -54,8 +54,9 @@ async def test_a_column_named_arguments_needs_no_option():
     assert (await score("tool_call", "lookup", calling(OTHER_ORDER), row)).passed
 
 
-async def test_an_answer_that_was_cut_off_before_it_began_does_not_pass_for_calling_no_tool():
-    assert not (await score("tool_call", "none", Output(ending="length"))).passed
+@pytest.mark.parametrize("ending", ["length", "stop"])
+async def test_an_empty_answer_does_not_pass_for_calling_no_tool(ending):
+    assert not (await score("tool_call", "none", Output(ending=ending))).passed
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,9 @@ def tool_call(case: Case, output: Output, *, arguments: Any = None) -> Score:
     wanted = _wanted_calls(case.expected, case.row.get("arguments") if arguments is None else arguments)
     calls = [_read(call) for call in output.tool_calls]
     predicted = "; ".join(f"{call.name}({call.arguments:.200})" for call in output.tool_calls) or "none"
-    if not wanted:
+    if not (calls or output.text.strip()):  # or a variant that says nothing would pass for calling no tool
+        reason = "the answer is empty"
+    elif not wanted:
         reason = f"expected no tool, got {predicted:.300}" if calls else ""
     elif (missing := _first_unmatched(wanted, calls)) is None:
         reason = ""
