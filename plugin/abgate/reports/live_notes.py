@@ -37,7 +37,12 @@ def score_notes(test: "LiveResults") -> Iterator[str]:
             )
         if score.judge_calls:
             calls = numbers.count(score.judge_calls, "call")
-            yield f"The judge of {name}: {calls}, cost {numbers.money(score.judge_cost)}."
+            cost = (
+                "an unknown cost"
+                if score.judge_cost is None
+                else f"a cost of {numbers.money(score.judge_cost)}"
+            )
+            yield f"The judge of {name}: {calls}, at {cost}."
 
 
 def _days(days: float) -> str:

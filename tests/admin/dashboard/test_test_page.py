@@ -95,6 +95,8 @@ async def test_a_variant_that_fails_every_request_is_the_headline(gateway, provi
     assert heading(await show(gateway)) == "treatment fails 100% of its requests"
     assert "treatment fails 100%" in await read(gateway)
     assert "Pause treatment" in above_the_evidence(await show(gateway))
+    asked = await read(gateway, "/change", **TREATMENT, action="promote")
+    assert '"notice warn" dir="auto">treatment has failed 100%' in asked
 
 
 async def test_the_big_figure_is_the_winners(serve):
