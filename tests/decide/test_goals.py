@@ -5,7 +5,8 @@ import pytest
 from abgate.config.settings import OutcomeMetric
 from abgate.decide.arms import LiveGoal, LiveTest
 from abgate.decide.live import live_verdict
-from abgate.evidence.metrics import COST_PER_UNIT, MEAN_LATENCY, Metric
+from abgate.evidence.metrics import COST_PER_UNIT, MEAN_LATENCY, UNIT_COST, Metric
+from abgate.evidence.moments import Moments
 from abgate.margin import Margin
 from tests.decide.arms import arm, purchases
 
@@ -43,7 +44,8 @@ def test_the_interval_in_percent_clears_the_margin_exactly_when_the_variant_wins
         (arm("b", 0.73, cost=0.5), "collecting", "may still be worse by more than 0.05"),
         (arm("b", 0.6, cost=0.5), "control_stays", "is worse by more than 0.05"),
         (arm("b", 0.9, cost=2), "control_stays", "it costs more"),
-        (arm("b", 0.9), "collecting", "not shown to be cheaper"),
+        (arm("b", 0.9), "control_stays", "it is no cheaper"),
+        (arm("b", 0.9, more={UNIT_COST: Moments(2000, 2000, 4000)}), "collecting", "not shown to be cheaper"),
         (arm("b", 0.9, cost=0.5, errors=0.03), "collecting", "errs on 3.00%"),
         (arm("b", 0.9, 10, cost=0.5), "collecting", "b has 10"),
         (arm("b", 0.9, cost=0.5, paused=True), "collecting", "a challenger with traffic"),

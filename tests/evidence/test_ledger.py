@@ -131,9 +131,10 @@ def test_the_traffic_rate_is_that_of_the_last_week_at_full_exposure():
     assert ledger.tally("a").measure(UNIT_COST).mean == pytest.approx(0.002)
 
 
-def test_a_tests_age_counts_from_its_first_assigned_request():
+def test_a_tests_age_counts_from_when_it_had_units():
     ledger = Ledger()
-    for day, role in enumerate(["unexposed", "unkeyed", "promoted", "assigned", "assigned"]):
-        ledger.count_requests([request("u", "a", role=role, at=START + day * DAY)])
+    days = [("assigned", 3), ("unexposed", 99), ("promoted", 99), ("assigned", 99), ("assigned", 999)]
+    for day, (role, units) in enumerate(days):
+        ledger.count_requests([request(f"u{n}", "a", role=role, at=START + day * DAY) for n in range(units)])
 
     assert ledger.recent.first_at == START + 3 * DAY

@@ -41,7 +41,7 @@ class LiveGoal(NamedTuple):
 class LiveTest(Struct, frozen=True):
     """The control is the first arm. `metric` decides.
 
-    `days_old` counts from the first assigned request, or from the latest resume.
+    `days_old` counts from the start of the split, or from the latest resume.
     `units_per_month` is a month of all the test's traffic, counted in units. With less than a day of
     traffic it is a lower bound.
     """

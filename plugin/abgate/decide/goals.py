@@ -10,8 +10,10 @@ from abgate.decide.findings import LiveVerdict, Savings
 from abgate.decide.forecast import growth_to_clear, with_minimum
 from abgate.decide.sequential import MIN_UNITS, Estimate, describe, estimate
 from abgate.evidence.metrics import COST_PER_UNIT
+from abgate.margin import Margin
 
 _LARGEST_RATIO = 100  # to the control's mean, beyond which an interval is given in the metric's own units
+_NO_SAVING = Margin(0.01, relative=True)
 
 
 class _Candidate(NamedTuple):
@@ -21,6 +23,7 @@ class _Candidate(NamedTuple):
     room: Estimate
     saving: Estimate
     bias: str | None
+    saves_nothing: bool
 
     @property
     def qualifies(self) -> bool:
@@ -28,7 +31,7 @@ class _Candidate(NamedTuple):
 
     @property
     def is_out(self) -> bool:
-        return self.arm.dropped or self.room.is_below(0) or self.saving.is_below(0)
+        return self.arm.dropped or self.room.is_below(0) or self.saves_nothing
 
 
 def goal_verdict(test: LiveTest, goal: LiveGoal) -> LiveVerdict:
@@ -68,7 +71,9 @@ def _candidate(test: LiveTest, goal: LiveGoal, arm: Arm) -> _Candidate:
     if room.is_above(0) and not bias:
         allowance = in_own_units(goal.not_worse_by, control.of(metric))
         bias = bias_in(room, metric, arm, control, alpha, allowance=allowance)
-    return _Candidate(arm, room, advantage(goal.saves, arm, control, alpha), bias)
+    saving = advantage(goal.saves, arm, control, alpha)
+    is_level = not saving.is_above(0) and room_within(_NO_SAVING, goal.saves, control, arm, alpha).is_above(0)
+    return _Candidate(arm, room, saving, bias, saves_nothing=is_level or saving.is_below(0))
 
 
 def _growth(test: LiveTest, candidate: _Candidate) -> float:
@@ -143,7 +148,8 @@ def _describe_saving(test: LiveTest, goal: LiveGoal, candidate: _Candidate) -> s
     if not candidate.saving.is_above(0):
         if candidate.saving.is_below(0):
             return "it costs more" if is_cost else "it is slower"
-        return f"it is not shown to be {'cheaper' if is_cost else 'faster'}"
+        standing = "no" if candidate.saves_nothing else "not shown to be"
+        return f"it is {standing} {'cheaper' if is_cost else 'faster'}"
     share = f"{savings.share or 0:.0%}" if (savings.share or 0) >= 0.01 else "under 1%"
     if not is_cost:
         return f"takes {share} less time: {savings.per_unit:,.0f} ms for each request"

@@ -31,6 +31,7 @@ from abgate.evidence.tally import Counts, JudgeSpend, Tally
 from abgate.evidence.units import Unit
 
 MOST_LABELS = 64  # of a variant: callers choose the labels, and a tally must stay small
+UNITS_TO_BEGIN = 20  # before which a test does not age, since a few trial requests are no start
 _CHECKPOINT_GROWTH = 1.05  # so a million units leave about 250 checkpoints
 
 
@@ -79,9 +80,7 @@ class Ledger:
             if role == "shadow":
                 continue
             period.requests += len(group)
-            if role == "assigned":
-                period.assigned += len(group)
-                self.recent.first_at = self.recent.first_at or group[0].created_at
+            period.assigned += len(group) if role == "assigned" else 0
             period.unexposed += len(group) if role == "unexposed" else 0
             if role not in ("assigned", "diverted"):
                 continue
@@ -90,7 +89,10 @@ class Ledger:
             else:
                 for row in group:
                     self._count_request(row)
-        period.new_units += self._count_of(UNITS) - units_before
+        units = self._count_of(UNITS)
+        period.new_units += units - units_before
+        if self.recent.first_at is None and units >= UNITS_TO_BEGIN:
+            self.recent.first_at = max(times)
         for row in rows if guarded else ():
             if row.role not in ("assigned", "promoted") or row.outcome == "rejected":
                 continue

@@ -127,7 +127,7 @@ class TrafficRate(NamedTuple):
 
 
 class Recent(Struct, omit_defaults=True):
-    """`first_at` and `last_at` are the times of the first assigned request, and of the latest of any role."""
+    """`first_at` is when the split got under way, and `last_at` the time of the latest request."""
 
     first_at: float | None = None
     last_at: float = 0.0
