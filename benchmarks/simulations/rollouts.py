@@ -96,7 +96,9 @@ class Rollout:
             for spec in specs
         )
         split = Split(name, zip(variants, self.weights, strict=True))
-        return ResolvedTest(name, AbTest(), variants, split, revision="", sends="", stored=None)
+        return ResolvedTest(
+            name, AbTest(), variants, models=(), split=split, revision="", sends="", stored=None
+        )
 
     def _report(self, ledger: Ledger, at: float, unit: str, variant: str, value: float) -> None:
         if self.metric.source == "outcome":
