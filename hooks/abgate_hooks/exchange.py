@@ -20,6 +20,7 @@ from abgate_hooks.resend import resend
 Outcome = Literal["ok", "error", "aborted"]
 
 _LONGEST_ID = 256
+MOST_FIELDS = 1000  # a decoded field takes 20 times the bytes of a short one, until the request ends
 
 
 class Exchange:
@@ -87,6 +88,9 @@ class Exchange:
         try:
             rawjson.check_size(body)
             fields = rawjson.fields(body)
+            if len(fields) > MOST_FIELDS:
+                fields.clear()  # the refusal's traceback would keep them
+                raise rawjson.TooCostly(f"has over {MOST_FIELDS:,} fields")
             model = rawjson.value(fields.get("model"))
             if type(model) is not str or not model:
                 raise ValueError("'model' must be a string")

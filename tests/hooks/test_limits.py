@@ -61,6 +61,15 @@ async def test_a_body_of_very_many_values_is_refused_unparsed(gateway, provider,
     assert not provider.received
 
 
+@pytest.mark.parametrize(("count", "statuses"), [(990, [200, 200]), (1001, [413, 400])])
+async def test_the_fields_and_variables_that_a_request_holds_are_bounded(gateway, count, statuses):
+    many = {f"name{number}": "text" for number in range(count)}
+
+    responses = [await gateway.chat(**many), await gateway.chat(prompt_variables=many)]
+
+    assert [response.status for response in responses] == statuses
+
+
 @pytest.mark.parametrize(("mebibytes", "status"), [(15, 200), (17, 413)])
 async def test_half_an_emoji_is_served_in_all_but_the_largest_bodies(before_raw, raw, mebibytes, status):
     raw.answer = head("application/json") + b"{}"

@@ -13,7 +13,7 @@ from abgate.traffic.snapshot import Snapshot
 from abgate.traffic.ticket import Ticket
 from abgate.traffic.units import canary_key, unit_hash, unit_key
 from abgate_hooks import Exchange, Rejection, rawjson
-from abgate_hooks.exchange import malformed
+from abgate_hooks.exchange import MOST_FIELDS, malformed
 from abgate_hooks.proxy.endpoints import Input
 
 
@@ -134,6 +134,8 @@ def _take_prompt_fields(exchange: Exchange, catalog: Catalog) -> tuple[str | Non
         isinstance(value, str | int | float) for value in given.values()
     ):
         raise ValueError("'prompt_variables' must be an object of strings")
+    if len(given) > MOST_FIELDS:
+        raise ValueError(f"'prompt_variables' has over {MOST_FIELDS:,} names")
     texts = {
         name: value if type(value) is str else rawjson.encode(value).decode() for name, value in given.items()
     }
