@@ -4,6 +4,7 @@ from tests.harness import abgate, make_config, write_config
 
 COMMANDS = [
     ["status"],
+    ["run", "--resume", "1"],
     ["dataset", "--experiment", "tone", "--output", "cases.jsonl"],
     ["copy-store", "--to", "postgresql://127.0.0.1:1/unused"],
 ]

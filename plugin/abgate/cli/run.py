@@ -54,7 +54,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _run(args: argparse.Namespace, request: RunRequest) -> int:
-    async with Runtime(await config_for(args, request)) as runtime:
+    is_new = args.resume is None and args.rescore is None
+    async with Runtime(await config_for(args, request), creates_store=is_new) as runtime:
         if args.promote and runtime.config.experiments.auto_promotion is None:
             raise InputError("--promote needs an auto_promotion block in the config")
         options = RunOptions(
