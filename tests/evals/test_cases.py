@@ -194,3 +194,18 @@ async def test_an_example_in_double_braces_is_not_taken_for_a_column(job, exampl
 async def test_an_input_whose_placeholders_name_no_column_is_refused(job):
     with pytest.raises(InputError, match="has no column 'usr-name'"):
         await job("user-name,expected\nAsha,x\n", input="I am {{usr-name}}")
+
+
+@pytest.mark.parametrize("result", [{"status": "shipped"}, [{"type": "book"}], 17])
+async def test_earlier_arguments_and_results_may_be_written_as_values(job, result):
+    call = {"id": "c", "type": "function", "function": {"name": "lookup", "arguments": {"number": 17}}}
+    turns = [
+        {"role": "user", "content": "Where is 17?"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": result},
+    ]
+    made = await job(json.dumps({"input": turns, "expected": ""}), "cases.jsonl", scorer="tool_call")
+    ((_, called, told),) = [case.messages for case in made.cases]
+    assert called["tool_calls"][0]["function"]["arguments"] == '{"number": 17}'
+    assert told["content"] == json.dumps(result)
+    assert made.notes == ["1 of the cases name no tool, and so expect no call."]

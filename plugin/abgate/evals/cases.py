@@ -16,7 +16,7 @@ from abgate.datasets.records import Row
 from abgate.datasets.rows import read_table, variable_name
 from abgate.datasets.spool import Spool
 from abgate.errors import InputError, suggest
-from abgate.evals.conversations import ROLES, as_messages, last_answer, objects_in
+from abgate.evals.conversations import ROLES, as_messages, last_answer, objects_in, with_json_as_text
 from abgate.evals.duplicates import Duplicates
 from abgate.fingerprint import fingerprint
 from abgate.models.calls import Message
@@ -257,6 +257,8 @@ def _case(
     given_id: str, asked: Input, row: Row, scores: Mapping[str, BoundScore], key: Key, place: str = ""
 ) -> EvalCase:
     messages = as_messages(asked) if isinstance(asked, str) else asked
+    if (as_text := list(map(with_json_as_text, messages))) != list(messages):
+        messages = as_text  # the others stay as they are, since a revision hashes their `repr`
     question = ""
     for turn in messages:
         if turn.get("role") == "user":

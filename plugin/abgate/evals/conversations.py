@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from abgate.datasets.cells import as_cell
 from abgate.models.calls import Message
-from abgate_hooks.dialects.content import text_of
+from abgate_hooks.dialects.content import as_object, as_objects, text_of
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
+_PARTS = ("text", "image_url")
 
 
 def as_messages(text: str) -> Sequence[Message]:
@@ -16,6 +18,27 @@ def as_messages(text: str) -> Sequence[Message]:
     turns = objects_in(text)
     is_conversation = turns and all(turn.get("role") in ROLES for turn in turns)
     return turns if is_conversation else [{"role": "user", "content": text}]
+
+
+def with_json_as_text(turn: Message) -> Message:
+    """Providers take a call's arguments and a tool's result only as text. People write them as values."""
+    content = turn.get("content")
+    if turn.get("role") == "tool" and not _is_text_or_parts(content):
+        return {**turn, "content": as_cell(content)}
+    if calls := as_objects(turn.get("tool_calls")):
+        return {**turn, "tool_calls": list(map(_with_arguments_as_text, calls))}
+    return turn
+
+
+def _is_text_or_parts(content: object) -> bool:
+    parts = as_objects(content)
+    return isinstance(content, str) or (bool(parts) and all(part.get("type") in _PARTS for part in parts))
+
+
+def _with_arguments_as_text(call: dict[str, Any]) -> dict[str, Any]:
+    if function := as_object(call.get("function")):
+        return {**call, "function": {**function, "arguments": as_cell(function.get("arguments", {}))}}
+    return call
 
 
 def objects_in(cell: str) -> list[dict[str, Any]]:

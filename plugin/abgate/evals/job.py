@@ -17,6 +17,9 @@ from abgate.scoring.binding import BoundScore
 from abgate.store.recipes import RunTarget
 from abgate.template import fill, placeholders, variables
 
+# What an empty `expected` means to the scorers that take one, though it may only have been forgotten.
+_BLANK = {"exact_match": "expect an empty answer", "tool_call": "name no tool, and so expect no call"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -89,16 +92,18 @@ def make_job(
     ids, inputs = Duplicates(), Duplicates()
     score_names: set[tuple[str, ...]] = set()
     scores: set[BoundScore] = set()
-    count = in_any_order = blanks = 0
+    blanks = Counter[str]()
+    count = in_any_order = 0
     in_order = ""
     for case in cases:
         content = _content(case)
         count += 1
         in_any_order += int(content, 16)
         in_order = fingerprint(in_order, content)
-        blanks += any(
-            s.rule.scorer == "exact_match" and not s.expected(case.case) for s in case.scores.values()
-        )
+        for score in case.scores.values():
+            if score.rule.scorer in _BLANK and not score.expected(case.case):
+                blanks[score.rule.scorer] += 1
+                break
         score_names.add(tuple(case.scores))
         scores.update(case.scores.values())
         inputs.note(_input_key(case, prompt_columns))
@@ -114,9 +119,8 @@ def make_job(
         [target.sends for target in targets],
     )
     lacks_judge = any(score.uses_judge and not score.judge for score in scores)
-    shared_inputs, notes = inputs.found(), []
-    if blanks:
-        notes.append(f"{blanks:,} of the cases expect an empty answer.")
+    shared_inputs = inputs.found()
+    notes = [f"{number:,} of the cases {_BLANK[scorer]}." for scorer, number in blanks.items()]
     if lacks_judge:
         notes.append("No judge is set, so llm_judge only checks that the answer contains the rubric.")
     if shared_inputs:
