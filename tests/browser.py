@@ -34,4 +34,5 @@ async def page(browser):
     opened.on("console", lambda message: complaints.append(message.text))
     opened.on("pageerror", lambda error: complaints.append(str(error)))
     yield opened
-    assert [each for each in complaints if "status of 401" not in each] == []  # the sign-in page's own
+    unexpected = [each for each in complaints if "status of 401" not in each]  # the sign-in page's own
+    assert not unexpected, unexpected

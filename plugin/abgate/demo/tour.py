@@ -12,7 +12,7 @@ from abgate.errors import InputError
 from abgate.reports.terminal import printable
 from abgate.testing import SimulatedProvider
 
-_USERS_A_LOOK = 500
+_USERS_A_LOOK = 100
 _TEST = {"experiment": "careful-prompt"}
 
 
@@ -80,14 +80,16 @@ class Tour:
 
     async def _cheaper_model(self) -> None:
         self._step("A cheaper model only has to be no worse at resolving customers' questions")
-        for _ in range(20):
+        for look in range(1, 100):
             await self._report_outcomes(_USERS_A_LOOK)
             results = await self._admin("GET", "/ab-tests/cheaper-model")
             if results["status"] != "collecting":
                 break
-            users = sum(variant["units"] for variant in results["variants"])
-            more = f" It needs about {results['forecast']['units']:,} more." if results["forecast"] else ""
-            _say(f"After {users:,} users there is no verdict.{more}")
+            if look % 4 == 0 and results["forecast"]:
+                more = results["forecast"]["units"]
+                _say(
+                    f"After {look * _USERS_A_LOOK:,} users there is no verdict. It needs about {more:,} more."
+                )
         if results["winner"]:
             promotion = {
                 "experiment": "cheaper-model",

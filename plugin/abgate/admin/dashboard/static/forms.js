@@ -12,7 +12,7 @@
   if (cameBack && form) history.replaceState(null, "", address + location.hash);
 
   const [arrival] = performance.getEntriesByType("navigation");
-  if (arrival.redirectCount && !form) sessionStorage.removeItem(sessionStorage.getItem(SENT));
+  if (arrival?.redirectCount && !form) sessionStorage.removeItem(sessionStorage.getItem(SENT));
   sessionStorage.removeItem(SENT);
   if (!form) return;
 
