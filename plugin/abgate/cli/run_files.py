@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from abgate.compare.results import RecordedResults
@@ -22,7 +21,7 @@ def check_outputs(args: argparse.Namespace, config: Config, job: Job, request: R
     results = [results_path(Path(), name) for name in _results_names(job, request)]
     holds_results = "experiment_name" in job.cases.columns
     refuse_overwriting(reports if holds_results else [*reports, *results], [request.dataset])
-    refuse_overwriting([*reports, *results], [*_files_of(config), request.prompt_file, *job.scorer_files])
+    refuse_overwriting([*reports, *results], [*config.files(), request.prompt_file, *job.scorer_files])
 
 
 async def write_results_files(reader: Reader, run_id: int, job: Job) -> list[RecordedResults]:
@@ -49,12 +48,3 @@ def _results_names(job: Job, request: RunRequest) -> list[str]:
 
 def _as_file_name(name: str) -> str:
     return name.replace("/", "-").replace("\\", "-")
-
-
-def _files_of(config: Config) -> Iterator[Path | str | None]:
-    experiments = config.experiments
-    yield config.source if isinstance(config.source, Path) else None
-    yield experiments.store
-    yield from (spec.dataset for spec in experiments.evals.values())
-    for prompt in experiments.prompts.values():
-        yield from (config.folder / each.system_file for each in prompt.versions.values() if each.system_file)

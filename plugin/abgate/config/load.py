@@ -1,6 +1,6 @@
 """Loading a config: every step from YAML to frozen settings, with every problem reported at once."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -78,6 +78,15 @@ class Config:
         )
         has_gateway = any(provider.kind == "gateway" for provider in ai.providers)
         return has_gateway or host_declares_no_routes
+
+    def files(self) -> Iterator[Path | str | None]:
+        """Its own file, and its store, datasets and prompt files, which no command may write over."""
+        experiments = self.experiments
+        yield self.source if isinstance(self.source, Path) else None
+        yield experiments.store
+        yield from (spec.dataset for spec in experiments.evals.values())
+        versions = (each for prompt in experiments.prompts.values() for each in prompt.versions.values())
+        yield from (self.folder / each.system_file for each in versions if each.system_file)
 
     def passes_on(self, alias: str) -> bool:
         """Whether a split alias is also a model that is routed elsewhere, as a variant of its test says."""
