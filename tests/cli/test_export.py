@@ -96,13 +96,50 @@ async def test_rows_can_be_limited_to_a_time_or_a_revision(serve, provider, expo
     await gateway.chat()
     await gateway.reload(make_config(provider.url, test={"assign_by": "user"}))
     (later,) = await gateway.assignments(await gateway.chat(user="ann"))
-    assert len(await export("--since", "2020-01-01")) == 2
-    assert (
-        f"2 revisions, each with its own results; the current one is {later['revision']}"
-        in capsys.readouterr().err
-    )
-    for flags in (["--since", str(later["created_at"])], ["--revision", later["revision"][:8]]):
-        assert [len(await export(*flags, *units)) for units in ([], ["--units"])] == [1, 1]
+    first, _ = [row["revision"] for row in await export("--revision", "all", "--since", "2020-01-01")]
+    for flags, revision in [
+        ([], later["revision"]),
+        (["--revision", "all", "--since", str(later["created_at"])], later["revision"]),
+        (["--revision", first[:8]], first),
+    ]:
+        for units in ([], ["--units"]):
+            assert [row["revision"] for row in await export(*flags, *units)] == [revision]
+    assert f"--revision also takes {first} or all" in capsys.readouterr().err
+
+
+async def test_only_evidence_fills_a_metrics_column(serve, provider, export):
+    provider.respond = lambda received: received.question
+
+    def config(word):
+        scores = {"kind": {"scorer": "contains", "expected": word}}
+        made = make_config(provider.url, test={"assign_by": "user", "online_scores": scores})
+        made["ai"]["experiments"]["ab_tests"]["tone"]["variants"][1] |= {"weight": 0, "shadow": 1}
+        return made
+
+    async def scored(count):
+        async def is_stored():
+            return await gateway.query("SELECT count(*) FROM ai_online_scores") == [(count,)]
+
+        await eventually(is_stored)
+
+    gateway = await serve(config("thanks"))
+    await gateway.chat("please", user="before the score changed")
+    await scored(2)
+    await gateway.reload(config("please"))
+    await gateway.chat("please", user="ann")
+    await gateway.chat("now")
+    await scored(5)
+    rows = [(row["role"], row["kind"]) for row in await export()]
+    assert rows == [("assigned", None), ("assigned", 1), ("unkeyed", None)]
+
+
+async def test_an_ended_test_keeps_its_segments(serve, provider, export):
+    gateway = await serve(test={"assign_by": "user", "segments": {"plan": "header:X-Plan"}})
+    await gateway.assignments(await gateway.chat(user="ann", headers={"X-Plan": "gold"}))
+    ended = make_config(provider.url)
+    del ended["ai"]["experiments"]["ab_tests"], ended["ai"]["models"]["chat"]
+    await gateway.reload(ended)
+    assert [row["segment_plan"] for row in await export("--units")] == ["gold"]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +149,7 @@ async def test_rows_can_be_limited_to_a_time_or_a_revision(serve, provider, expo
         (["--since", "01/02/2026"], "out.csv", "could be read two ways"),
         (["--revision", "zz"], "out.csv", "has no revision"),
         ([], "out.json", "name a .csv file"),
+        ([], "out.parquet", "name a .csv file"),
         ([], "abgate.yaml", "is one of the inputs"),
         ([], "abgate.db", "is one of the inputs"),
     ],

@@ -22,6 +22,8 @@ from abgate.store.export import Selection, stored_revisions
 from abgate.store.ledger import read_ledgers
 from abgate.traffic.outcome_reports import read_time
 
+_ALL = "all"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_option(parser)
@@ -32,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--since", metavar="TIME", help="only from this ISO date or time on, by default in UTC"
     )
-    parser.add_argument("--revision", help="only this revision of the test (default: all)")
+    parser.add_argument("--revision", help=f"a revision of the test, or {_ALL} (default: the current one)")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -67,32 +69,42 @@ async def _export(catalog: Catalog, args: argparse.Namespace) -> int:
 async def _plan(reader: Reader, catalog: Catalog, args: argparse.Namespace) -> Export:
     since = read_time(args.since)[0] if args.since else 0
     name, test = args.experiment, catalog.tests.get(args.experiment)
-    revisions = await stored_revisions(reader, name)
-    if test and test.revision not in revisions:
-        revisions.append(test.revision)
-    if not revisions:
+    known = await stored_revisions(reader, name)
+    if test:  # the current one comes last, also where the config has gone back to it
+        known = [*(revision for revision in known if revision != test.revision), test.revision]
+    if not known:
         raise NotFoundError(f"there is no test {name!r}; {suggest(name, catalog.tests)}")
-    if args.revision:
-        chosen = [revision for revision in revisions if revision.startswith(args.revision)]
-        if len(chosen) != 1:
-            raise InputError(f"{name} has no revision {args.revision!r}; {suggest(args.revision, revisions)}")
-        revisions = chosen
+    revisions = _chosen_revisions(name, known, args.revision)
     ledgers = await read_ledgers(reader, revisions)
-    if (served := sum(bool(ledger.tallies) for ledger in ledgers.values())) > 1:
-        current = f"; the current one is {test.revision}" if test else ""
-        print(
-            f"Note: the rows are of {served} revisions, each with its own results{current}.",
-            file=sys.stderr,
-        )
-    measures = {
-        name for each in ledgers.values() for tally in each.tallies.values() for name in tally.measures
-    }
+    tallies = [tally for ledger in ledgers.values() for tally in ledger.tallies.values()]
     scores = catalog.online_scores.get(name, {})
     declared = [Metric.rating(THUMBS), *outcome_metrics(catalog.metrics).values()]
     declared += [Metric.score(score_name, score.revision) for score_name, score in scores.items()]
+    segments = [
+        *(test.spec.segments if test else ()),
+        *(each for tally in tallies for each in tally.segments),
+    ]
     return Export(
         reader,
         Selection(name, revisions, since),
-        metrics=metric_columns(declared, measures),
-        segments=list(test.spec.segments) if test else [],
+        metrics=metric_columns(declared, {measure for tally in tallies for measure in tally.measures}),
+        segments=list(dict.fromkeys(segments)),
     )
+
+
+def _chosen_revisions(name: str, known: list[str], given: str | None) -> list[str]:
+    """By default the latest alone, since each revision has results of its own."""
+    if given == _ALL:
+        return known
+    if given is None:
+        if earlier := known[:-1]:
+            print(
+                f"Note: this is revision {known[-1]} of {name}. "
+                f"--revision also takes {', '.join(earlier)} or {_ALL}.",
+                file=sys.stderr,
+            )
+        return known[-1:]
+    chosen = [revision for revision in known if revision.startswith(given)]
+    if len(chosen) != 1:
+        raise InputError(f"{name} has no revision {given!r}; {suggest(given, [*known, _ALL])}")
+    return chosen

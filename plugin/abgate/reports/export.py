@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from abgate.evidence.metrics import COST, ERRORS, LATENCY, UNANSWERED, Metric
+from abgate.evidence.metrics import COST, ERRORS, LATENCY, UNANSWERED, Metric, score_measure
 from abgate.evidence.moments import Moments
 from abgate.evidence.recent import REQUEST_MEASURES, request_values
 from abgate.evidence.units import Unit
@@ -60,20 +60,18 @@ class Export:
         request, unit = exported.request, exported.unit
         row: Row = {"created_at": _iso(request.created_at), "unit": unit.unit, "unit_id": unit.unit_id}
         row |= {name: getattr(request, name) for name in _AS_STORED}
-        feedback = () if request.role == "shadow" else request.feedback  # it is about what the caller got
-        row["labels"] = {each.label: each.value for each in feedback} or None
-        row["comment"] = "\n".join(each.comment for each in feedback if each.comment) or None
+        row["labels"] = {each.label: each.value for each in request.feedback} or None
+        row["comment"] = "\n".join(each.comment for each in request.feedback if each.comment) or None
         row |= self._segments(unit.record)
-        passes = {score.score: score.passed for score in request.scores}
+        passes = {score_measure(each.score, each.score_revision): each.passed for each in request.scores}
+        readings = {**exported.ratings, **passes}
         for column, metric in self.metrics.items():
-            if metric.source == "rating":
-                row[column] = exported.ratings.get(metric.measure)
-            elif metric.source == "score":
-                row[column] = passes.get(metric.name)
+            if request.role != "assigned":  # it is no evidence, and would shift a mean
+                row[column] = None
+            elif metric.source == "outcome":
+                row[column] = _value(metric, unit.record, request.variant)
             else:
-                row[column] = (
-                    _value(metric, unit.record, request.variant) if request.role == "assigned" else None
-                )
+                row[column] = readings.get(metric.measure)
         return row
 
     def _unit_row(self, exported: ExportedUnit, variant: str) -> Row:

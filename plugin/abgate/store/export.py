@@ -40,10 +40,11 @@ async def stored_revisions(reader: Reader, experiment: str) -> list[str]:
 async def exported_requests(
     reader: Reader, wanted: Selection, *, generated_ids_only: bool = False
 ) -> AsyncIterator[list[ExportedRequest]]:
-    """Oldest first."""
-    keyed = "AND keyed_by = 'generated_id' AND role = 'assigned'" if generated_ids_only else ""
+    """Oldest first. A shadow's call is no caller's request."""
+    kind = "keyed_by = 'generated_id' AND role = 'assigned'" if generated_ids_only else "role <> 'shadow'"
     query = f"""SELECT id, revision, unit, unit_id FROM ai_experiment_assignments
-                WHERE id > $1 AND experiment = $2 AND created_at >= $3 {keyed} ORDER BY id LIMIT {_BATCH}"""
+                WHERE id > $1 AND experiment = $2 AND created_at >= $3 AND {kind}
+                ORDER BY id LIMIT {_BATCH}"""
     after = 0
     while rows := await reader.fetch(query, after, wanted.experiment, float(wanted.since)):
         after = rows[-1][0]

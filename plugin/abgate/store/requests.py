@@ -63,6 +63,7 @@ class StoredScore(Struct, frozen=True):
     variant: str
     role: Role
     score: str
+    score_revision: str
     passed: int | None
     value: float | None
     error: str | None
