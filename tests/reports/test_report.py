@@ -136,8 +136,9 @@ async def test_a_case_has_a_link(visit):
 async def test_the_search_finds_reasons_and_puts_an_exact_id_first(visit):
     rows = [(str(number), "2025-01-01", "fail") for number in range(1990, 2030)]
     page = await visit(table("a", rows, exact_reason="Too Rude"))
-    await page.get_by_role("searchbox").fill("too rude")
-    assert await page.inner_text("[data-status]") == "1 to 25 of 40"
+    for shown in ("too rude", await page.inner_text(".marks .badge")):
+        await page.get_by_role("searchbox").fill(shown)
+        assert await page.inner_text("[data-status]") == "1 to 25 of 40"
     await page.get_by_role("searchbox").fill("2025")
     assert (await titles(page))[0] == "Case 2025"
 
@@ -164,6 +165,23 @@ async def test_small_differences_are_visible_and_long_answers_open(visit):
     await page.emulate_media(media="screen")
     await page.get_by_role("button", name="Show in full").click()
     assert await page.locator("pre").last.evaluate(is_whole)
+
+
+async def test_what_one_of_several_runs_left_out_is_marked(visit):
+    answers = {"a": "It is not here\n", "b": "It is here\n", "c": "It is not here"}
+    page = await visit(*(table(name, [("1", text, "pass")]) for name, text in answers.items()))
+    assert await page.locator("del").all_text_contents() == ["not ", "\n"]
+
+
+async def test_every_case_of_the_list_is_printed(visit):
+    page = await visit(BEFORE, AFTER)
+    await page.get_by_role("button", name="Next").click()
+    await page.evaluate(
+        "addEventListener('beforeprint', () => (printed = document.querySelectorAll('.case')))"
+    )
+    await page.pdf()
+    assert await page.evaluate("printed.length") == 62
+    assert await page.inner_text("[data-status]") == "26 to 50 of 62"
 
 
 async def test_the_marks_are_a_shortest_edit_of_any_two_texts(visit):

@@ -45,12 +45,10 @@ const caseView = (() => {
     );
   }
 
-  // With more than two answers, each is marked against the baseline's, which stays plain.
+  // A run that gave no answer differs from no other.
   function markAnswers(answers) {
     const [baseline, ...others] = answers.querySelectorAll("pre");
-    for (const other of others) {
-      if (baseline.textContent && other.textContent) markDifferences(others.length > 1 ? baseline.cloneNode(true) : baseline, other);
-    }
+    if (baseline.textContent) markDifferences(baseline, ...others.filter((other) => other.textContent));
   }
 
   // `shown` holds the places of the runs, the baseline's first. `changes` are [word, label] pairs.

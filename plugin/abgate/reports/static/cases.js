@@ -3,7 +3,7 @@
 "use strict";
 
 (() => {
-  const PAGE = 25;
+  const [ON_SCREEN, ON_PAPER] = [25, 1000]; // cases to a page
   const section = document.getElementById("cases");
   const part = (name) => section.querySelector(`[data-${name}]`);
   const { runs, scores, cases } = JSON.parse(part("cases").textContent);
@@ -74,7 +74,7 @@
   function matches(item, shown, query) {
     const plain = (text) => (typeof text === "string" ? text : text.map((turn) => turn.text).join("\n"));
     const facts = (pairs = []) => pairs.map(([, text]) => plain(text));
-    const ofScores = (answer) => answer.scores.flatMap((score) => [score.text, score.reason]);
+    const ofScores = (answer) => answer.scores.flatMap((score, at) => [`${scores[at].name}: ${score.text}`, score.reason]);
     item.text ??= folded([item.id, item.title, plain(item.input), ...facts(item.facts)].join("\n"));
     return item.text.includes(query) || shown.some((run) => {
       const answer = item.answers[run];
@@ -108,22 +108,22 @@
     }
   }
 
-  function showPager(page, total) {
-    const [from, to] = [(page - 1) * PAGE, Math.min(total, page * PAGE)];
+  function showPager(page, size, total) {
+    const [from, to] = [(page - 1) * size, Math.min(total, page * size)];
     part("status").textContent = total ? `${formatted(from + 1)} to ${formatted(to)} of ${formatted(total)}` : "0 cases";
-    Object.assign(previous, { value: page - 1, disabled: page === 1, hidden: total <= PAGE });
-    Object.assign(next, { value: page + 1, disabled: to === total, hidden: total <= PAGE });
+    Object.assign(previous, { value: page - 1, disabled: page === 1, hidden: total <= size });
+    Object.assign(next, { value: page + 1, disabled: to === total, hidden: total <= size });
   }
 
-  function show() {
+  function show(size = ON_SCREEN) {
     const state = readState();
     const shown = shownRuns(state);
     const groups = groupCases(state, shown);
     const found = groups[state.filter || "all"];
     const linked = found.findIndex((item) => item.id === state.case);
-    const wanted = linked >= 0 ? Math.floor(linked / PAGE) + 1 : state.page;
-    const page = Math.max(1, Math.min(wanted, Math.ceil(found.length / PAGE)));
-    const views = found.slice((page - 1) * PAGE, page * PAGE).map((item) => caseView(item, {
+    const wanted = linked >= 0 ? linked : (state.page - 1) * ON_SCREEN; // the place of a case to show
+    const page = Math.floor(Math.max(0, Math.min(wanted, found.length - 1)) / size) + 1;
+    const views = found.slice((page - 1) * size, page * size).map((item) => caseView(item, {
       runs,
       scores,
       shown,
@@ -131,17 +131,18 @@
       address: addressOf({ ...state, page: 0, case: item.id }),
     }));
     showControls(state, groups);
-    showPager(page, found.length);
+    showPager(page, size, found.length);
     part("list").replaceChildren(...views);
     part("empty").hidden = views.length > 0;
+    if (size === ON_PAPER) return; // nothing scrolls there
     for (const view of views) {
       const boxes = [...view.querySelectorAll(".long")];
       view.querySelector(".more").hidden = boxes.every((box) => box.scrollHeight <= box.clientHeight + 1);
       boxes.forEach(revealDifference);
     }
     if (linked >= 0) {
-      views[linked % PAGE].setAttribute("aria-current", "true");
-      views[linked % PAGE].scrollIntoView();
+      views[linked % size].setAttribute("aria-current", "true");
+      views[linked % size].scrollIntoView();
     }
   }
 
@@ -175,7 +176,9 @@
       target.scrollIntoView();
     });
   }
-  addEventListener("popstate", show);
+  addEventListener("popstate", () => show());
+  addEventListener("beforeprint", () => show(ON_PAPER));
+  addEventListener("afterprint", () => show());
   show();
   if (location.hash.includes("=") && !readState().case) section.scrollIntoView();
 })();

@@ -1,5 +1,5 @@
-// Marks how two texts differ. markDifferences(a, b) rewrites two elements that hold plain text;
-// the two <pre> elements inside any [data-diff] are marked when the page loads.
+// Marks how texts differ. markDifferences(a, b, ...) rewrites elements that hold plain text;
+// the <pre> elements inside any [data-diff] are marked when the page loads.
 "use strict";
 
 const markDifferences = (() => {
@@ -59,13 +59,14 @@ const markDifferences = (() => {
     }
   }
 
-  return (before, after) => {
+  // The first text is marked wherever any of the others lacks a part of it.
+  return (before, ...others) => {
     for (const pattern of [WORDS, SENTENCES, /[^]+/g]) {
-      const [a, b] = [before, after].map((element) => element.textContent.match(pattern) ?? []);
-      const changed = changedTokens(a, b);
-      if (changed) {
-        paint(before, a, changed[0], "del");
-        paint(after, b, changed[1], "ins");
+      const [a, ...rest] = [before, ...others].map((element) => element.textContent.match(pattern) ?? []);
+      const changes = rest.map((b) => changedTokens(a, b));
+      if (changes.every(Boolean)) {
+        paint(before, a, a.map((_, at) => changes.some(([inA]) => inA[at])), "del");
+        others.forEach((other, at) => paint(other, rest[at], changes[at][1], "ins"));
         return;
       }
     }
@@ -78,8 +79,8 @@ function revealDifference(box) {
   if (first) box.scrollTop += first.getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 3;
 }
 
-for (const pair of document.querySelectorAll("[data-diff]")) {
-  const boxes = pair.querySelectorAll("pre");
+for (const group of document.querySelectorAll("[data-diff]")) {
+  const boxes = group.querySelectorAll("pre");
   markDifferences(...boxes);
   boxes.forEach(revealDifference);
 }
