@@ -95,12 +95,14 @@ async def test_a_shadow_stands_beside_its_control_at_each_use_of_an_id(database)
 
 async def test_a_search_sees_the_words_of_a_capture_and_not_its_json(database):
     messages = '[{"role": "user", "content": "Say \\"100%\\"\\nГДЕ заказ"}]'
+    calls = '[{"name": "find_order", "arguments": "ZX-17", "id": "1"}]'
+    answer = {"tool_calls": calls, "reasons": '{"kind": "It is rude."}'}
     async with writing(database) as writer:
         for name, lasts in (("kept", 1000), ("expired", -1)):
             writer.put(assignment(name))
-            writer.put(capture(name, lasts=lasts)._replace(input=messages))
+            writer.put(capture(name, lasts=lasts)._replace(input=messages, **answer))
 
-    for text in ('"100%"', "где", '"\nг'):
+    for text in ('"100%"', "где", '"\nг', "find_order", "zx-17", "rude"):
         assert await found(database, text=text) == ["kept"]
     for text in ("user", "content", "S_y", "\\n"):
         assert await found(database, text=text) == []
@@ -117,5 +119,10 @@ async def test_the_route_lists_requests_and_names_the_valid_filters(serve):
     assert [each["request_id"] for each in listed["requests"]] == ["b"]
     rest = await gateway.admin("GET", f"/requests?experiment=tone&cursor={listed['next_cursor']}")
     assert ([each["request_id"] for each in rest["requests"]], rest["next_cursor"]) == (["a"], None)
-    for query, named in (("lable=x", "label"), ("outcome=fine", "aborted"), ("segment=plan:pro", "'plan'")):
+    for query, named in [
+        ("lable=x", "label"),
+        ("outcome=fine", "aborted"),
+        ("segment=plan:pro", "'plan'"),
+        ("label=a&label=b", "only once"),
+    ]:
         assert named in (await gateway.admin("GET", f"/requests?{query}", status=400))["error"]["message"]

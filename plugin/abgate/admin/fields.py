@@ -49,8 +49,11 @@ def fields_of(kind: type[Struct]) -> dict[str, msgspec.structs.FieldInfo]:
 def parse_fields(texts: MultiMapping[str], kind: type[Struct]) -> dict[str, Any]:
     """The fields of `kind` that are among the texts. A list takes every text that has its name."""
     values, problems = {}, {}
+    is_strict = kind.__struct_config__.forbid_unknown_fields
     for name, field in fields_of(kind).items():
         if name in texts:
+            if len(texts.getall(name)) > 1 and is_strict and not is_list(field.type):
+                problems[name] = "may be given only once"
             text = texts.getall(name) if is_list(field.type) else texts.getall(name)[-1]
             try:
                 values[name] = msgspec.convert(text, _without_none(field.type), strict=False)

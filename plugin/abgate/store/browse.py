@@ -141,7 +141,7 @@ def _has(table: str, condition: str) -> str:
 async def _with_text(reader: Reader, ids: list[int], text: str) -> list[int]:
     """In Python, since SQLite knows upper and lower case in ASCII alone."""
     captures = await reader.fetch_among(
-        f"""SELECT a.id, c.input, c.output
+        f"""SELECT a.id, c.input, c.output, c.tool_calls, c.reasons
             FROM ai_experiment_assignments a {join_latest("ai_captures", "c", to="a")}
             WHERE c.experiment = a.experiment AND c.variant = a.variant AND c.created_at >= a.created_at
             AND c.expires_at > $1 AND a.id IN ({{among}})""",
@@ -152,12 +152,12 @@ async def _with_text(reader: Reader, ids: list[int], text: str) -> list[int]:
 
 
 def _holding(captures: list[Row], text: str) -> list[int]:
-    found = (
-        assignment
-        for assignment, messages, output in captures
-        if any(text in part.casefold() for part in (output, *_texts(rawjson.value(messages.encode()))))
-    )
-    return sorted(set(found), reverse=True)
+    found = set()
+    for assignment, messages, output, tool_calls, reasons in captures:
+        said = [output, *(rawjson.value(each.encode()) for each in (messages, tool_calls, reasons))]
+        if any(text in part.casefold() for part in _texts(said)):
+            found.add(assignment)
+    return sorted(found, reverse=True)
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -83,6 +83,9 @@ async def test_the_address_holds_the_filters_on_a_phone(shop, page):
     assert await first.locator("h3 > bdi").all_inner_texts() == ["control", "treatment"]
     assert await first.locator("pre").first.evaluate("box => getComputedStyle(box).direction") == "rtl"
     assert await page.evaluate("document.documentElement.scrollWidth") == 360
+    await page.go_back()
+    await page.go_back()
+    assert await page.get_by_label("Result").input_value() == ""
 
 
 async def test_a_segments_value_is_shown_and_filtered_as_text(serve):
