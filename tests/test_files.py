@@ -49,9 +49,9 @@ def test_a_windows_code_page_is_read_and_named(tmp_path, caplog, text, encoding,
     "cell",
     ["naïve", "£20", "déjà vu", "Noël", "très bien", "½ cup", "à la carte", "è", "5 µm", "sûr", "crêpe"],
 )
-@pytest.mark.parametrize("rows", [1, 20])
+@pytest.mark.parametrize("rows", [1, 200])
 def test_a_few_western_letters_are_read_as_windows_1252(tmp_path, cell, rows):
-    content = "input,expected\n" + f"{cell},yes\n" * rows
+    content = "input,expected\n" + "".join(f"{cell}{row or ''},yes\n" for row in range(rows))
     (tmp_path / "f").write_bytes(content.encode("cp1252"))
     assert read_text(tmp_path / "f") == content
 

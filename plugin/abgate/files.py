@@ -19,7 +19,7 @@ _CODE_PAGES = (  # those in which Windows saves text
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
     *("cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
 )
-_WORD = re.compile(rb'[^\s,;"]+')
+_WORD = re.compile(rb'[^\s\d,;"]+')
 _SAMPLE_WORDS = 2000
 # A letter or two would fit any code page. These words tip such a sample to Windows-1252.
 _ENGLISH = b"the question and the answer to it"
