@@ -60,10 +60,12 @@ class Job:
         return {index: key for index, key in enumerate(keys) if key in self.shared_inputs}
 
     def question(self, target: RunTarget, case: EvalCase) -> Question:
+        row = case.case.row
+        defaults = {name: value for name, value in target.prompt_variables.items() if not row.get(name)}
         return Question(
             model=target.model,
             messages=case.messages,
-            prompt=target.prompt and fill(target.prompt, {**target.prompt_variables, **case.case.row}),
+            prompt=target.prompt and fill(target.prompt, {**row, **defaults}),
             replace_system=target.replace_system,
             params=target.params,
             tools=case.tools or target.tools,

@@ -1,9 +1,11 @@
 """The list of requests."""
 
+import asyncio
 import json
 
 import pytest
 
+from abgate.cli import main
 from tests.admin.dashboard.visits import MARKUP, enter, press, read, text_of
 from tests.harness import V2, eventually, make_config
 
@@ -53,6 +55,28 @@ async def test_the_whole_filtered_list_downloads_as_a_dataset(shop):
     assert (rows[0]["input"], rows[0]["expected"]) == (f"Order 27? {MARKUP}", "Tomorrow")
     assert len((await read(shop, "/requests.jsonl")).splitlines()) == 30
     assert "nothing to put in a dataset" in await read(shop, "/requests.jsonl", 404, label="other")
+
+
+async def test_a_run_of_the_download_sends_what_the_callers_did(serve, provider, tmp_path, monkeypatch):
+    config = make_config(provider.url, test={"capture": {"sample": 1}})
+    (prompt,) = config["ai"]["experiments"]["prompts"].values()
+    for version in prompt["versions"].values():
+        version |= {"system": "You help {{name}}.", "variables": {"name": "our customers"}}
+    gateway = await serve(config)
+    await gateway.chat("Hello", prompt_variables={"name": "Ann"})
+    await gateway.chat("Hi")
+
+    async def both_captured():
+        return await gateway.query("SELECT count(*) FROM ai_captures") == [(2,)]
+
+    await eventually(both_captured)
+    (tmp_path / "cases.jsonl").write_text(await read(gateway, "/requests.jsonl"))
+    provider.received.clear()
+    monkeypatch.chdir(tmp_path)
+    command = ["run", "--dataset", "cases.jsonl", "--experiment", "tone", "--expected", "live_answer"]
+    assert await asyncio.to_thread(main, command) == 0
+    sent = {(each.system, each.question) for each in provider.received}
+    assert sent == {("You help Ann.", "Hello"), ("You help our customers.", "Hi")}
 
 
 @pytest.mark.parametrize(
