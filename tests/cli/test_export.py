@@ -161,6 +161,13 @@ async def test_bad_input_is_explained_and_writes_nothing(
     assert message in capsys.readouterr().err and not list(tmp_path.glob("out*"))
 
 
+async def test_an_export_does_not_replace_an_evals_dataset(serve, export, tmp_path):
+    (tmp_path / "cases.csv").write_text("input,expected\nq,a\n")
+    await serve(evals={"e": {"dataset": "cases.csv"}})
+    await export(name="cases.csv", status=2)
+    assert (tmp_path / "cases.csv").read_text() == "input,expected\nq,a\n"
+
+
 async def test_rows_have_their_units_segment_and_their_online_scores(serve, provider, export):
     provider.respond = lambda received: received.messages[-1]["content"]
     scores = {"kind": {"scorer": "contains", "expected": "please"}}

@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     catalog = load_for_reading(args.config)
-    refuse_overwriting([args.output], [args.config, catalog.config.experiments.store])
+    refuse_overwriting([args.output], catalog.config.files())
     rows = asyncio.run(_export(catalog, args))
     if args.json:
         print(json.dumps({"output": str(args.output), "rows": rows}))
