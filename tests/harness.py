@@ -12,7 +12,7 @@ import yaml
 from aiohttp import web
 
 from abgate.config.load import load_config
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 from abgate.serve.gateway import Gateway
 from abgate.store.schema import open_database
 

@@ -13,7 +13,7 @@ import yaml
 from aiohttp import web
 
 import abgate
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 from tests.examples import PAGES, ROOT, at, blocks, merged, run_python, shell
 from tests.harness import eventually, in_process, own_process, write_config
 

@@ -9,10 +9,10 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 
-# A package may import itself and those before it. The modules beside the packages come first.
+# A package may import itself and those before it. Modules that are not listed come first.
 PACKAGES = """
-    config datasets models scoring evidence decide catalog store compare evals traffic rollout
-    webhooks reports admin plugin serve testing demo cli __init__ __main__
+    config datasets models scoring evidence decide catalog store compare evals loading traffic
+    results rollout runtime webhooks reports admin plugin serve testing demo cli __init__ __main__
 """.split()  # noqa: SIM905
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from secrets import token_hex
 
 from abgate.evidence.records import Assignment, Record
-from abgate.rollout.load import load_for_reading
+from abgate.loading import load_for_reading
 from abgate.store.counting_rules import CountingRules
 from abgate.store.schema import open_database
 from abgate.store.state import read_salt

@@ -10,11 +10,11 @@ from prometheus_client import CollectorRegistry
 
 from abgate.admin.app import PREFIX, Admin
 from abgate.config.load import Source
+from abgate.loading import load_catalog
 from abgate.models.calls import CallModel
-from abgate.rollout.gauges import ResultGauges
-from abgate.rollout.load import load_catalog
-from abgate.rollout.runtime import Runtime
-from abgate.rollout.watch import start_watching
+from abgate.runtime.gauges import ResultGauges
+from abgate.runtime.process import Runtime
+from abgate.runtime.watch import start_watching
 from abgate.store.state import read_salt
 from abgate.tasks import repeat
 from abgate.traffic.hooks import Hooks

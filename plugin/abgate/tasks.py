@@ -9,7 +9,7 @@ from abgate.errors import StoreError
 
 T = TypeVar("T")
 
-log = logging.getLogger("abgate.control")
+log = logging.getLogger("abgate.tasks")
 
 
 class Tasks:

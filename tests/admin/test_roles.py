@@ -5,7 +5,7 @@ import pytest
 from abgate.admin.app import OPERATIONS
 from abgate.admin.dashboard.site import PAGES
 from abgate.config.problems import ConfigError
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 from tests.admin.dashboard.visits import ADMINS, EVALS, UI, bearer, cookie_of, crawl, rate, sign_in
 from tests.harness import ADMIN_TOKEN, V2, make_config
 

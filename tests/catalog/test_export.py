@@ -7,7 +7,7 @@ from abgate.catalog.export import effective_tree
 from abgate.catalog.stored import Stored, StoredTest, StoredVersion
 from abgate.config.document import dump_document, read_document
 from abgate.config.settings import AbTest, Variant
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 from tests.harness import make_config, write_config
 
 YAML_WORDS = ["no", "Null", "~", "1e3", "0x1F", "1:30", "<<", "${HOME}", "- a", "a: b", "#", "*x", "---", "|"]

@@ -4,7 +4,7 @@ import msgspec
 
 from abgate.catalog.identity import first_promotion_basis, sent_by
 from abgate.config.settings import Variant
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 from abgate.traffic.rulings import basis
 from tests.harness import make_config
 

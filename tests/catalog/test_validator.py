@@ -1,7 +1,7 @@
 import pytest
 
 from abgate.config.problems import ConfigError, spell
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 from tests.harness import make_config
 
 URL = "http://127.0.0.1:9/v1"

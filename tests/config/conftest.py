@@ -1,7 +1,7 @@
 import pytest
 
 from abgate.config.problems import ConfigError
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 from tests.config.example import SECRET, VARIABLES
 
 

@@ -3,7 +3,7 @@ import yaml
 
 from abgate.catalog.resolved import resolve
 from abgate.config.problems import ConfigError, spell
-from abgate.rollout.load import load_again, load_for_reading
+from abgate.loading import load_again, load_for_reading
 from tests.config.example import EXAMPLE, SECRET, edited, line_with
 
 LOCAL = "http://127.0.0.1:8000/v1"

@@ -4,7 +4,7 @@ import pytest
 
 from abgate.errors import InputError
 from abgate.evals.planning import plan_job
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 from abgate.store.recipes import RunRequest
 from tests.harness import make_config, write_config
 

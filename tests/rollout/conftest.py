@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from abgate.rollout import watch
+from abgate.runtime import watch
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
+from abgate.loading import load_catalog
 from abgate.rollout.intent import Intent
-from abgate.rollout.load import load_catalog
-from abgate.rollout.runtime import Runtime
+from abgate.runtime.process import Runtime
 from tests.harness import in_process, make_config, write_config
 
 TONE = {"experiment": "tone"}

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 from abgate.traffic.assignment import Assigner
 from tests.harness import make_config
 

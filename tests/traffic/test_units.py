@@ -1,6 +1,6 @@
 import pytest
 
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 from abgate_hooks.proxy.routes import Routes
 from tests.harness import make_config
 

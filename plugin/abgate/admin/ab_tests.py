@@ -4,9 +4,10 @@ from msgspec import Struct
 
 from abgate.admin.operation import Name, Operations
 from abgate.decide.promotion import Decision
-from abgate.rollout import promotion, results
+from abgate.results.live import LiveResults, all_live_results, live_results
+from abgate.results.revisions import Revision, revisions
+from abgate.rollout import promotion
 from abgate.rollout.core import Rollout
-from abgate.rollout.revision_results import Revision, revisions
 from abgate.store.database import Database
 from abgate.store.pages import Paging
 from abgate.store.requests import VariantFeedback, read_feedback
@@ -37,7 +38,7 @@ class FeedbackPaging(Paging, frozen=True, kw_only=True):
 
 
 class AbTests(Struct, frozen=True):
-    ab_tests: list[results.LiveResults]
+    ab_tests: list[LiveResults]
 
 
 class Revisions(Struct, frozen=True):
@@ -53,16 +54,16 @@ class FeedbackPage(Struct, frozen=True):
 async def list_tests(database: Database, snapshot: Snapshot, writer: Writer) -> AbTests:
     """The live results of every test."""
     await writer.flush()
-    return AbTests(await results.all_live_results(database, snapshot))
+    return AbTests(await all_live_results(database, snapshot))
 
 
 @operations.add("GET", "/ab-tests/{name}")
 async def show_test(
     database: Database, snapshot: Snapshot, writer: Writer, given: ResultsQuery
-) -> results.LiveResults:
+) -> LiveResults:
     """A test's live results, on its current revision or an earlier one."""
     await writer.flush()
-    return await results.live_results(database, snapshot, given.name, given.revision, given.by)
+    return await live_results(database, snapshot, given.name, given.revision, given.by)
 
 
 @operations.add("GET", "/ab-tests/{name}/revisions")

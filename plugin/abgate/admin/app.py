@@ -17,8 +17,8 @@ from abgate.admin.operation import Accepted, ErrorAnswer, Failure, Operation, st
 from abgate.admin.roles import Permission, Person
 from abgate.config.problems import ConfigError
 from abgate.errors import InputError, StoreError
-from abgate.rollout.gauges import ResultGauges
-from abgate.rollout.runtime import Runtime
+from abgate.runtime.gauges import ResultGauges
+from abgate.runtime.process import Runtime
 from abgate_hooks import Rejection, rawjson
 from abgate_hooks.headers import presented_key
 from abgate_hooks.limits import Limits

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from abgate.admin.roles import Permission, Person
 from abgate.admin.services import SERVICES
 from abgate.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError, StoreError
-from abgate.rollout.runtime import Runtime
+from abgate.runtime.process import Runtime
 
 Handler = Callable[..., Awaitable[Any]]
 H = TypeVar("H", bound=Handler)

@@ -7,10 +7,10 @@ from msgspec import Struct
 from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
 from abgate.admin.writes import Write
+from abgate.catalog.prompt_views import PromptView, prompt_views, users_of
 from abgate.catalog.resolved import Catalog
 from abgate.rollout import actions
 from abgate.rollout.core import Rollout
-from abgate.rollout.prompts import PromptView, prompt_views, users_of
 
 operations = Operations()
 

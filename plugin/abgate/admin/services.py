@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from abgate.rollout.runtime import Runtime
+from abgate.runtime.process import Runtime
 
 # Each is looked up for every request, since a reload or a change replaces the frozen ones.
 SERVICES: dict[str, Callable[[Runtime], Any]] = {

@@ -16,8 +16,8 @@ from abgate.config.problems import ConfigError, spell
 from abgate.config.routing import keyless_providers
 from abgate.config.schema import config_schema
 from abgate.config.settings import Experiments
+from abgate.loading import load_catalog, read_store_of
 from abgate.rollout.consequences import refuse_contradictions
-from abgate.rollout.load import load_catalog, read_store_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import sys
 from abgate.cli import DONE, add_config_option, add_json_option
 from abgate.config.external import is_postgres
 from abgate.errors import InputError
-from abgate.rollout.load import load_for_reading
+from abgate.loading import load_for_reading
 from abgate.store.copy import copy_store
 from abgate.store.schema import open_database
 

@@ -12,9 +12,9 @@ from abgate.datasets.spool import Spool
 from abgate.errors import InputError
 from abgate.evals.captured import dataset_row
 from abgate.files import keep_earlier, refuse_overwriting
+from abgate.loading import load_for_reading
 from abgate.reports.numbers import count
-from abgate.rollout.load import load_for_reading
-from abgate.rollout.runtime import Runtime
+from abgate.runtime.process import Runtime
 from abgate.store.requests import captured_cases
 
 

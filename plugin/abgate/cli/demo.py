@@ -19,8 +19,8 @@ from abgate.datasets.sheets import write_sheet
 from abgate.demo.shop import SimulatedModel, order
 from abgate.demo.tour import Tour
 from abgate.errors import InputError
-from abgate.rollout.load import load_catalog
-from abgate.rollout.runtime import Runtime
+from abgate.loading import load_catalog
+from abgate.runtime.process import Runtime
 from abgate.serve.gateway import Gateway
 from abgate.store.copy import count_rows
 from abgate.testing import SimulatedProvider
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if bool(args.base_url) != bool(args.model):
         raise InputError("--base-url and --model go together")
-    logging.getLogger("abgate.control").setLevel(logging.ERROR)  # the demo tells of each event itself
+    logging.getLogger("abgate.rollout").setLevel(logging.ERROR)  # the demo tells of each event itself
     with TemporaryDirectory(prefix="abgate-demo-") as folder:
         asyncio.run(_demo(args, Path(folder)))
     return DONE

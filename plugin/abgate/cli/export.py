@@ -13,10 +13,10 @@ from abgate.datasets.rows import table_chunks
 from abgate.errors import InputError, NotFoundError, suggest
 from abgate.evidence.metrics import THUMBS, Metric, outcome_metrics
 from abgate.files import refuse_overwriting, write_atomically
+from abgate.loading import load_for_reading
 from abgate.reports.export import Export, Row, metric_columns
 from abgate.reports.numbers import count
-from abgate.rollout.load import load_for_reading
-from abgate.rollout.runtime import Runtime
+from abgate.runtime.process import Runtime
 from abgate.store.database import Reader
 from abgate.store.export import Selection, stored_revisions
 from abgate.store.ledger import read_ledgers

@@ -14,8 +14,8 @@ from abgate.config.settings import Experiments
 from abgate.datasets.rows import Table, read_table
 from abgate.errors import InputError
 from abgate.evidence.metrics import outcome_metrics
+from abgate.loading import load_for_reading
 from abgate.loop import run_fast
-from abgate.rollout.load import load_for_reading
 from abgate.store.database import PAUSE_FOR_OTHER_WRITERS
 from abgate.store.outcome_staging import staged
 from abgate.store.outcomes import Receipt, Reported, add_outcomes

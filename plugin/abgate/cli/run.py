@@ -28,8 +28,8 @@ from abgate.loop import run_fast
 from abgate.reports.numbers import count, money
 from abgate.reports.progress import show_progress
 from abgate.reports.terminal import printable
-from abgate.rollout.evidence import confidence_of
-from abgate.rollout.runtime import Runtime
+from abgate.results.live_evidence import confidence_of
+from abgate.runtime.process import Runtime
 from abgate.store.recipes import RunRequest
 from abgate.store.runs import Run, read_case_counts
 

@@ -12,7 +12,7 @@ from abgate.config.load import RunOnly
 from abgate.config.routing import keyless_providers
 from abgate.datasets.rows import variable_name
 from abgate.errors import InputError, NotFoundError
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 from abgate.store.recipes import RunRequest
 from abgate.store.runs import read_recipe
 from abgate.store.schema import open_database

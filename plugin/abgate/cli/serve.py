@@ -11,7 +11,7 @@ from abgate.cli import DONE, add_config_option
 from abgate.config.load import Config
 from abgate.config.routing import keyless_providers, listen_address
 from abgate.errors import InputError
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,10 +10,10 @@ import msgspec
 from abgate.catalog.resolved import Catalog
 from abgate.cli import DONE, add_config_option, add_json_option
 from abgate.errors import InputError
-from abgate.rollout.load import load_for_reading
-from abgate.rollout.results import LiveResults, live_results
-from abgate.rollout.revision_results import revisions
-from abgate.rollout.runtime import Runtime
+from abgate.loading import load_for_reading
+from abgate.results.live import LiveResults, live_results
+from abgate.results.revisions import revisions
+from abgate.runtime.process import Runtime
 from abgate.store.feedback import count_unmatched
 
 

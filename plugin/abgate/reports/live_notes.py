@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from abgate.reports import numbers
 
 if TYPE_CHECKING:
-    from abgate.rollout.results import LiveResults
+    from abgate.results.live import LiveResults
 
 TRAFFIC_LABELS = {"requests_per_unit": "requests for a unit", "cost_per_unit": "cost for a unit"}
 

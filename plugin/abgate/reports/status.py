@@ -13,7 +13,7 @@ from abgate.reports.live_notes import TRAFFIC_LABELS, progress_notes, score_note
 from abgate.reports.terminal import printable
 
 if TYPE_CHECKING:
-    from abgate.rollout.results import LiveResults, MetricResults, VariantResults
+    from abgate.results.live import LiveResults, MetricResults, VariantResults
 
 _Row = tuple[str, list[str]]  # a label, and a cell for each variant
 

@@ -1,1 +1,1 @@
-"""The only writer of runtime state: overrides, promotions, pauses, reloads and the next snapshot."""
+"""The only writer of runtime state: overrides, exposure, promotions, pauses, stored tests and reloads."""

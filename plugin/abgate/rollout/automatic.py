@@ -18,9 +18,9 @@ from abgate.errors import StoreError
 from abgate.evidence.metrics import Measures, is_promoted
 from abgate.evidence.moments import Moments
 from abgate.evidence.recent import Recent
+from abgate.results.live_evidence import LiveEvidence, current_evidence, live_evidence, promotes_on_live
 from abgate.rollout.change import Change
 from abgate.rollout.core import Rollout
-from abgate.rollout.evidence import LiveEvidence, current_evidence, live_evidence, promotes_on_live
 from abgate.rollout.intent import Intent
 from abgate.rollout.promotion import promote_if_due
 from abgate.store.database import Reader
@@ -30,7 +30,7 @@ from abgate.traffic.snapshot import Snapshot
 
 _TESTS_A_QUERY = 10  # the event loop is free between queries
 
-log = logging.getLogger("abgate.control")
+log = logging.getLogger("abgate.rollout")
 
 
 class _Look(NamedTuple):

@@ -10,11 +10,11 @@ from abgate.catalog.stored import Stored
 from abgate.config.settings import EventKind
 from abgate.errors import ConflictError, InputError
 from abgate.pacing import off_loop
+from abgate.results.definitions import define, describe_difference
 from abgate.rollout.consequences import consequences, percent
 from abgate.rollout.intent import Intent
-from abgate.rollout.revisions import define, describe_difference
+from abgate.store.catalog import write_stored
 from abgate.store.database import Transaction, storable
-from abgate.store.definitions import write_stored
 from abgate.store.ledger import changing
 from abgate.store.revisions import read_definition, write_definitions
 from abgate.store.state import Event, RampProgress, Ruling, State

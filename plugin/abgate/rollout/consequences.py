@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.config.problems import ConfigError, Finding, Problem, spell
 from abgate.config.settings import EXPERIMENTS, Ai, Experiments
-from abgate.rollout.revisions import define, describe_difference, weights_differ
+from abgate.results.definitions import define, describe_difference, weights_differ
 from abgate.traffic.rulings import why_pause_ends, why_promotion_ends
 from abgate.traffic.snapshot import Snapshot
 

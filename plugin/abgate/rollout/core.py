@@ -9,17 +9,17 @@ from time import monotonic
 from abgate.catalog.resolved import Catalog
 from abgate.config.load import Config
 from abgate.errors import InputError, StoreError
+from abgate.loading import load_again
 from abgate.pacing import off_loop
+from abgate.results.offline_evidence import OfflineEvidence
 from abgate.rollout.adoption import CONFIG, adopt, join
 from abgate.rollout.change import Change
 from abgate.rollout.consequences import consequences, describe_edit, refuse_contradictions
 from abgate.rollout.event_evidence import with_evidence
 from abgate.rollout.intent import Intent
-from abgate.rollout.load import load_again
-from abgate.rollout.offline import OfflineEvidence
 from abgate.store import processes
+from abgate.store.catalog import read_stored
 from abgate.store.database import Database, Reader
-from abgate.store.definitions import read_stored
 from abgate.store.state import Event, State, read_generation, read_state, write_events, write_state
 from abgate.store.writer import Writer
 from abgate.tasks import Tasks
@@ -30,7 +30,7 @@ _WAIT_FOR_LIVE, _WAIT_FOR_SILENT = 5.0, 0.5
 _LONGEST_REFUSAL = 4000  # characters of it that an event keeps
 _CONFIG = Intent(CONFIG)
 
-log = logging.getLogger("abgate.control")
+log = logging.getLogger("abgate.rollout")
 
 
 class Rollout:

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from abgate.catalog.resolved import ResolvedTest
 from abgate.errors import StoreError
-from abgate.rollout.results import live_results
+from abgate.results.live import live_results
 from abgate.store.database import Reader
 from abgate.store.state import Event
 from abgate.traffic.snapshot import Snapshot
 
-log = logging.getLogger("abgate.control")
+log = logging.getLogger("abgate.rollout")
 
 
 async def with_evidence(reader: Reader, before: Snapshot, events: Iterable[Event]) -> list[Event]:

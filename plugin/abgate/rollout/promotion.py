@@ -7,10 +7,10 @@ from abgate.config.settings import AutoPromotion
 from abgate.decide.promotion import Decision, decide
 from abgate.decide.verdict import Verdict, verdict
 from abgate.errors import NotFoundError
+from abgate.results.live_evidence import confidence_of, live_evidence
+from abgate.results.offline_evidence import EvalHistory
 from abgate.rollout.core import Rollout
-from abgate.rollout.evidence import confidence_of, live_evidence
 from abgate.rollout.intent import Intent
-from abgate.rollout.offline import EvalHistory
 from abgate.traffic.snapshot import Snapshot
 
 

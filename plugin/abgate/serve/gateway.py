@@ -11,11 +11,11 @@ from abgate.admin.auth import configured_token, matches
 from abgate.catalog.resolved import Catalog
 from abgate.config.routing import build_access
 from abgate.errors import InputError, StoreError
+from abgate.loading import load_again
 from abgate.pacing import off_loop
 from abgate.plugin import Plugin
 from abgate.rollout.intent import Intent
-from abgate.rollout.load import load_again
-from abgate.rollout.runtime import Runtime
+from abgate.runtime.process import Runtime
 from abgate_hooks import Pipeline, Rejection
 from abgate_hooks.dialects import CHAT
 from abgate_hooks.headers import presented_key

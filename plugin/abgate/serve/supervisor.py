@@ -19,7 +19,7 @@ from prometheus_client.multiprocess import MultiProcessCollector, mark_process_d
 
 from abgate.catalog.resolved import Catalog
 from abgate.errors import InputError, StoreError
-from abgate.rollout.load import load_again, with_settings
+from abgate.loading import load_again, with_settings
 from abgate.serve.gateway import Gateway
 from abgate.serve.worker import serve
 

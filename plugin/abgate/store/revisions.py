@@ -19,7 +19,7 @@ class VariantDefinition(Struct, frozen=True):
     sends: dict[str, str] = {}  # a fingerprint of each part of what it sends; 0.1.0 stored none
 
 
-class Definition(Struct, frozen=True):
+class RevisionDefinition(Struct, frozen=True):
     experiment: str
     revision: str
     assign_by: str
@@ -31,7 +31,7 @@ class Definition(Struct, frozen=True):
     segments: list[str] = []
 
 
-async def write_definitions(transaction: Transaction, definitions: Iterable[Definition]) -> None:
+async def write_definitions(transaction: Transaction, definitions: Iterable[RevisionDefinition]) -> None:
     await transaction.insert(
         "ai_revisions",
         ("revision", "experiment", "started_at", "definition"),
@@ -40,19 +40,19 @@ async def write_definitions(transaction: Transaction, definitions: Iterable[Defi
     )
 
 
-async def read_definition(reader: Reader, experiment: str, revision: str) -> Definition | None:
+async def read_definition(reader: Reader, experiment: str, revision: str) -> RevisionDefinition | None:
     sql = "SELECT definition FROM ai_revisions WHERE experiment = $1 AND revision = $2"
     text = await reader.fetch_value(sql, experiment, revision)
-    return None if text is None else msgspec.json.decode(text, type=Definition)
+    return None if text is None else msgspec.json.decode(text, type=RevisionDefinition)
 
 
-async def read_definitions(reader: Reader, experiment: str) -> list[tuple[float, Definition]]:
+async def read_definitions(reader: Reader, experiment: str) -> list[tuple[float, RevisionDefinition]]:
     """A test's revisions and when each began, newest first."""
     rows = await reader.fetch(
         "SELECT started_at, definition FROM ai_revisions WHERE experiment = $1 ORDER BY started_at DESC",
         experiment,
     )
-    return [(started_at, msgspec.json.decode(text, type=Definition)) for started_at, text in rows]
+    return [(started_at, msgspec.json.decode(text, type=RevisionDefinition)) for started_at, text in rows]
 
 
 async def read_test_names(reader: Reader) -> list[str]:

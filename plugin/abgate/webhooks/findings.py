@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from abgate.rollout.evidence import current_evidence
+from abgate.results.live_evidence import current_evidence
 from abgate.store.database import Database, Reader
 from abgate.store.ledger import read_ledgers
 from abgate.store.pages import Paging

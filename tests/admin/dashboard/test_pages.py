@@ -10,7 +10,7 @@ from yarl import URL
 
 from abgate.admin.dashboard import evals, wording
 from abgate.errors import StoreError
-from abgate.rollout.results import LiveResults
+from abgate.results.live import LiveResults
 from abgate.store import sqlite
 from abgate.testing import Scripted
 from tests.admin.dashboard.visits import BEARER, EVALS, MARKUP, UI, crawl, heading, links, rate, read, submit

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from abgate.admin.auth import Tokens
 from abgate.pacing import off_loop
-from abgate.rollout.runtime import Runtime
+from abgate.runtime.process import Runtime
 
 if TYPE_CHECKING:
     from abgate.admin.dashboard.site import Site

@@ -7,10 +7,18 @@ from abgate.admin.dashboard.answers import View
 from abgate.admin.operation import Name, Operations
 from abgate.errors import NotFoundError
 from abgate.reports import live_notes
-from abgate.rollout import promotion, results
+from abgate.results.live import (
+    LiveResults,
+    Point,
+    VariantResults,
+    difference_history,
+    live_results,
+    results_from,
+)
+from abgate.results.live_evidence import evidence_of
+from abgate.results.revisions import Revision, revisions
+from abgate.rollout import promotion
 from abgate.rollout.core import Rollout
-from abgate.rollout.evidence import evidence_of
-from abgate.rollout.revision_results import Revision, revisions
 from abgate.store.database import Database
 from abgate.store.pages import Paging
 from abgate.store.requests import read_feedback
@@ -40,7 +48,7 @@ async def list_tests(database: Database, snapshot: Snapshot, writer: Writer, giv
         name: await revisions(database, snapshot, name, limit=_RECENT_REVISIONS)
         for name in names[given.cursor : end]
     }
-    shown = [await results.live_results(database, snapshot, name, _to_show(recent[name])) for name in recent]
+    shown = [await live_results(database, snapshot, name, _to_show(recent[name])) for name in recent]
     context = {
         "tests": [test for test in shown if test.name in running],
         "past_tests": [test for test in shown if test.name not in running],
@@ -61,9 +69,9 @@ async def show_test(rollout: Rollout, database: Database, writer: Writer, given:
     all_revisions = await revisions(database, snapshot, name)
     recent = all_revisions[:_RECENT_REVISIONS]
     evidence = await evidence_of(database, snapshot, name, given.revision or _to_show(recent))
-    test, running = results.results_from(evidence, snapshot), snapshot.catalog.tests.get(name)
+    test, running = results_from(evidence, snapshot), snapshot.catalog.tests.get(name)
     is_current = running is not None and running.revision == test.revision
-    history = await results.history(database, snapshot, name, test.revision)
+    history = await difference_history(database, snapshot, name, test.revision)
     offline = decision = None
     if is_current:
         with suppress(NotFoundError):
@@ -107,7 +115,7 @@ def _to_show(known: Sequence[Revision]) -> str | None:
 
 
 def _trace(
-    test: results.LiveResults, variant: results.VariantResults, points: list[results.Point]
+    test: LiveResults, variant: VariantResults, points: list[Point]
 ) -> list[tuple[float, float, float, float]]:
     """What the band is drawn from. It ends on today's figures, which the last checkpoint lags behind."""
     if variant.difference is None or variant.interval is None:

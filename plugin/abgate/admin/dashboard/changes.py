@@ -11,7 +11,8 @@ from abgate.admin.fields import FieldError
 from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
 from abgate.errors import NotFoundError
-from abgate.rollout import actions, promotion, results
+from abgate.results.live import live_results
+from abgate.rollout import actions, promotion
 from abgate.rollout.core import Rollout
 from abgate.store.database import Database
 from abgate.traffic.snapshot import Snapshot
@@ -52,7 +53,7 @@ async def confirm_change(rollout: Rollout, database: Database, given: Step) -> V
     context = {
         "step": given,
         "variant": variant,
-        "test": await results.live_results(database, snapshot, given.experiment),
+        "test": await live_results(database, snapshot, given.experiment),
         "offline": verdict,
         "pause": snapshot.pauses.get((given.experiment, given.variant)),
     }

@@ -6,12 +6,12 @@ from abgate.admin.dashboard.confirming import Confirmed, promoted_in, stale
 from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
 from abgate.catalog.identity import sent_by
+from abgate.catalog.prompt_views import users_of
 from abgate.catalog.prompts import ResolvedPrompt
 from abgate.catalog.resolved import Catalog, ResolvedVariant
 from abgate.config.settings import Variant
 from abgate.rollout import authoring
 from abgate.rollout.core import Rollout
-from abgate.rollout.prompts import users_of
 from abgate.traffic.snapshot import Snapshot
 
 pages = Operations()

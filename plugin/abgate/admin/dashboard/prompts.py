@@ -9,6 +9,7 @@ from abgate.admin.dashboard.differences import difference
 from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
 from abgate.admin.writes import Reason
+from abgate.catalog.prompt_views import PromptView, prompt_views
 from abgate.catalog.prompts import ResolvedPrompt
 from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.config.settings import Variant
@@ -19,7 +20,6 @@ from abgate.rollout import actions
 from abgate.rollout.consequences import consequences
 from abgate.rollout.core import Rollout
 from abgate.rollout.intent import Intent
-from abgate.rollout.prompts import PromptView, prompt_views
 from abgate.store.pages import Paging
 from abgate.traffic.snapshot import Snapshot
 

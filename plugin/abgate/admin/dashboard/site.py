@@ -30,7 +30,7 @@ from abgate.admin.fields import FieldError, build, fields_of, is_list, parse_fie
 from abgate.admin.operation import Operation, status_of
 from abgate.errors import ForbiddenError, InputError, NotFoundError, StoreError
 from abgate.pacing import off_loop
-from abgate.rollout.runtime import Runtime
+from abgate.runtime.process import Runtime
 from abgate.store.sign_outs import add_sign_out, is_signed_out
 from abgate_hooks import Rejection
 from abgate_hooks.headers import presented_key

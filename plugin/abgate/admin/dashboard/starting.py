@@ -17,7 +17,7 @@ from abgate.catalog.prompts import ResolvedPrompt
 from abgate.catalog.resolved import Catalog, ResolvedTest, ResolvedVariant
 from abgate.config.tree import to_tree
 from abgate.pacing import off_loop
-from abgate.rollout import results
+from abgate.results.live import live_results
 from abgate.rollout.authoring import put_test, stored_test, with_test
 from abgate.rollout.core import Rollout
 from abgate.store.database import Database
@@ -145,7 +145,7 @@ def _earlier(catalog: Catalog, name: str | None) -> ResolvedTest | None:
 
 async def _winner(database: Database, snapshot: Snapshot, test: ResolvedTest) -> ResolvedVariant:
     """The promoted variant, else the one that live traffic names. Where that is paused, the control."""
-    live = await results.live_results(database, snapshot, test.name)
+    live = await live_results(database, snapshot, test.name)
     name = live.promoted or live.winner
     return test.variant(name) if name and name not in snapshot.paused(test) else test.control
 

@@ -7,7 +7,7 @@ from abgate.config.settings import EventKind
 from abgate.decide.warnings import mostly_fails
 from abgate.evidence.metrics import COST_PER_UNIT, THUMBS
 from abgate.reports import numbers
-from abgate.rollout.results import LiveResults, VariantResults
+from abgate.results.live import LiveResults, VariantResults
 from abgate.store.runs import VariantCounts
 
 EVENTS: dict[EventKind, tuple[str, str]] = {

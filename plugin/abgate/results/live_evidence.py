@@ -28,10 +28,10 @@ from abgate.evidence.metrics import (
 from abgate.evidence.moments import Moments
 from abgate.evidence.recent import TrafficRate
 from abgate.margin import Margin
-from abgate.rollout.revisions import define
+from abgate.results.definitions import define
 from abgate.store.database import Reader
 from abgate.store.ledger import read_ledger
-from abgate.store.revisions import Definition, read_definitions
+from abgate.store.revisions import RevisionDefinition, read_definitions
 from abgate.traffic.snapshot import Snapshot
 
 _DAYS_A_MONTH = 30
@@ -45,7 +45,7 @@ _UNIT_NAMES = {
 
 @dataclass(frozen=True, kw_only=True)
 class LiveEvidence:
-    definition: Definition
+    definition: RevisionDefinition
     ledger: Ledger
     config: Config
     guardrails: Guardrails | None = None
@@ -135,7 +135,7 @@ def current_evidence(snapshot: Snapshot, test: ResolvedTest, ledger: Ledger) -> 
     )
 
 
-def stored_evidence(snapshot: Snapshot, definition: Definition, ledger: Ledger) -> LiveEvidence:
+def stored_evidence(snapshot: Snapshot, definition: RevisionDefinition, ledger: Ledger) -> LiveEvidence:
     test = snapshot.catalog.tests.get(definition.experiment)
     if test and test.revision == definition.revision:
         return current_evidence(snapshot, test, ledger)

@@ -14,9 +14,9 @@ from abgate.errors import require_choice
 from abgate.evidence.metrics import DRAWN, UNANSWERED, UNIT_COST, Direction, Source, score_measure
 from abgate.evidence.moments import Moments
 from abgate.evidence.tally import Counts, Histogram, Tally, percentile
-from abgate.rollout.evidence import LiveEvidence, evidence_of, promotes_on_live
-from abgate.rollout.revisions import weight_shares
-from abgate.rollout.score_results import ScoreSummary, agreement_warnings, judge_cost, summarize_scores
+from abgate.results.definitions import weight_shares
+from abgate.results.live_evidence import LiveEvidence, evidence_of, promotes_on_live
+from abgate.results.scores import ScoreSummary, agreement_warnings, judge_cost, summarize_scores
 from abgate.store.database import Reader
 from abgate.store.ledger import read_checkpoints
 from abgate.store.revisions import VariantDefinition
@@ -149,7 +149,7 @@ async def all_live_results(reader: Reader, snapshot: Snapshot) -> list[LiveResul
     return [await live_results(reader, snapshot, name) for name in snapshot.catalog.tests]
 
 
-async def history(
+async def difference_history(
     reader: Reader, snapshot: Snapshot, name: str, revision: str | None = None
 ) -> dict[str, list[Point]]:
     """For each variant but the control, how its difference and its interval moved as the evidence grew."""

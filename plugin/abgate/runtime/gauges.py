@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry, Gauge
 
 from abgate.decide.arms import standings
 from abgate.errors import StoreError
+from abgate.results.live_evidence import current_evidence
 from abgate.rollout.core import Rollout
-from abgate.rollout.evidence import current_evidence
 from abgate.store.ledger import read_ledgers
 
 _WAIT_SECONDS = 1  # for the store; the other metrics matter most when it is away

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from abgate.catalog.resolved import Catalog, ResolvedTest
-from abgate.store.revisions import Definition, VariantDefinition
+from abgate.store.revisions import RevisionDefinition, VariantDefinition
 
 
-def define(catalog: Catalog, test: ResolvedTest) -> Definition:
+def define(catalog: Catalog, test: ResolvedTest) -> RevisionDefinition:
     variants = [
         VariantDefinition(
             name=each.name,
@@ -18,7 +18,7 @@ def define(catalog: Catalog, test: ResolvedTest) -> Definition:
         )
         for each in test.variants
     ]
-    return Definition(
+    return RevisionDefinition(
         experiment=test.name,
         revision=test.revision,
         assign_by=test.spec.assign_by,
@@ -31,17 +31,17 @@ def define(catalog: Catalog, test: ResolvedTest) -> Definition:
     )
 
 
-def describe_difference(old: Definition, new: Definition) -> str:
+def describe_difference(old: RevisionDefinition, new: RevisionDefinition) -> str:
     """A clause, such as "the weights went from 50:50 to 90:10"."""
     return "; ".join(_differences(old, new)) or "what a variant sends changed"
 
 
-def weights_differ(old: Definition, new: Definition) -> bool:
+def weights_differ(old: RevisionDefinition, new: RevisionDefinition) -> bool:
     """Whether the same variants divide the traffic in another way."""
     return weight_shares(old).keys() == weight_shares(new).keys() and weight_shares(old) != weight_shares(new)
 
 
-def _differences(old: Definition, new: Definition) -> Iterator[str]:
+def _differences(old: RevisionDefinition, new: RevisionDefinition) -> Iterator[str]:
     before, after = ({variant.name: variant for variant in each.variants} for each in (old, new))
     if old.assign_by != new.assign_by:
         yield f"assign_by went from {old.assign_by} to {new.assign_by}"
@@ -68,6 +68,6 @@ def _variant_differences(old: VariantDefinition, new: VariantDefinition) -> Iter
             yield f"the {part} of {new.name}{f', {now},' if now else ''} changed"
 
 
-def weight_shares(definition: Definition) -> dict[str, float]:
+def weight_shares(definition: RevisionDefinition) -> dict[str, float]:
     total = sum(variant.weight for variant in definition.variants)
     return {variant.name: round(variant.weight / total, 12) for variant in definition.variants}

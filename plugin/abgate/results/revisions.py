@@ -4,8 +4,8 @@ from itertools import zip_longest
 
 from msgspec import Struct
 
-from abgate.rollout.evidence import stored_evidence
-from abgate.rollout.revisions import describe_difference, weights_differ
+from abgate.results.definitions import describe_difference, weights_differ
+from abgate.results.live_evidence import stored_evidence
 from abgate.store.database import Reader
 from abgate.store.ledger import read_ledgers
 from abgate.store.revisions import VariantDefinition, read_definitions

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from abgate.config.problems import ConfigError
-from abgate.rollout.load import load_catalog
+from abgate.loading import load_catalog
 from abgate.testing import Scripted
 from benchmarks.simulations.segments import share_with_a_finding
 from tests.harness import V2, eventually, make_config

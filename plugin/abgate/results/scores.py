@@ -7,7 +7,7 @@ from msgspec import Struct
 from abgate.decide.agreement import Agreement, agreement
 from abgate.evidence.agreement import ConfusionMatrix
 from abgate.evidence.tally import JudgeSpend
-from abgate.rollout.evidence import LiveEvidence
+from abgate.results.live_evidence import LiveEvidence
 
 
 class ScoreSummary(Struct, frozen=True):

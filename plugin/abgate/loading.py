@@ -14,7 +14,7 @@ from abgate.config.load import Config, RunOnly, Source, load_config
 from abgate.config.problems import Findings
 from abgate.config.settings import Experiments, Settings
 from abgate.errors import InputError, StoreError
-from abgate.store.definitions import peek_at_stored
+from abgate.store.catalog import peek_at_stored
 
 _SHARED_BY_CASES = ("dataset", "golden_set", "expected", "scorer", "scores")
 

@@ -1,0 +1,1 @@
+"""The read side: stored evidence as results and verdicts. Nothing here changes any state."""
