@@ -70,3 +70,17 @@ def test_a_date_that_could_be_read_two_ways_is_refused_with_both():
 def test_what_is_no_time_is_refused(given):
     with pytest.raises(InputError, match="the time"):
         read_time(given)
+
+
+@pytest.mark.parametrize(
+    ("spelled", "iso"),
+    [
+        ("14 Jan 2027", "2027-01-14"),
+        ("4-Mar-2027", "2027-03-04"),
+        ("March 4th, 2027, 2:30 PM", "2027-03-04T14:30"),
+        ("Thu, 04 Mar 2027 10:00:00 GMT", "2027-03-04T10:00:00"),
+        ("1/14/2027 12:05:09 am", "2027-01-14T00:05:09"),
+    ],
+)
+def test_named_months_and_twelve_hour_clocks(spelled, iso):
+    assert read_time(spelled) == read_time(iso)

@@ -23,6 +23,14 @@ _SECONDS = re.compile(r"\d{9,}(\.\d+)?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _YEAR_FIRST = re.compile(r"(\d{4})[/.-](\d\d?)[/.-](\d\d?)(.*)")
 _YEAR_LAST = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-](\d{4})(.*)")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
+_DAY = r"(?P<day>\d\d?)(st|nd|rd|th)?"
+_NAMED_MONTH = [
+    re.compile(rf"([a-z]+, )?{day_and_month},?[ -](?P<year>\d{{4}})(?P<clock>.*)", re.IGNORECASE)
+    for day_and_month in (f"{_DAY}[ -]{_MONTH}", f"{_MONTH} {_DAY}")
+]
+_TWELVE_HOURS = re.compile(r"\b(1[0-2]|0?[1-9])(:[\d:]+)\s?([ap])m\b", re.IGNORECASE)
 _CLOCK = re.compile(r"\d\d:\d\d(:\d\d([.,]\d)?)?")
 
 
@@ -105,7 +113,9 @@ def read_time(given: float | str) -> tuple[float, float]:
 
 
 def _read_date(text: str) -> tuple[float, float]:
-    iso = (text if _ISO.match(text) else _reordered(text)).removesuffix(" UTC")
+    iso = (text if _ISO.match(text) else _reordered(text)).removesuffix(" UTC").removesuffix(" GMT")
+    if iso.endswith(("M", "m")):
+        iso = _TWELVE_HOURS.sub(_in_24_hours, iso)
     try:
         moment = datetime.fromisoformat(iso)
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp(), _span(iso)
@@ -128,11 +138,21 @@ def _reordered(text: str) -> str:
                 f"write {_iso(parts[3], month, day)} or {_iso(parts[3], day, month)}"
             )
         return _iso(parts[3], month, day, parts[4])
+    for pattern in _NAMED_MONTH:
+        if parts := pattern.fullmatch(text):
+            return _iso(
+                parts["year"], _MONTHS.index(parts["month"].lower()) + 1, parts["day"], parts["clock"]
+            )
     return text
 
 
+def _in_24_hours(clock: re.Match[str]) -> str:
+    hour = int(clock[1]) % 12 + (12 if clock[3] in "pP" else 0)
+    return f"{hour:02}{clock[2]}"
+
+
 def _iso(year: str, month: int | str, day: int | str, clock: str = "") -> str:
-    return f"{year}-{month:0>2}-{day:0>2}" + re.sub(r"^,? (\d:)", r" 0\1", clock)
+    return f"{year}-{month:0>2}-{day:0>2}" + re.sub(r"^ (\d:)", r" 0\1", clock.removeprefix(","))
 
 
 def _span(iso: str) -> float:
