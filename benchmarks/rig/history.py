@@ -7,8 +7,8 @@ import sys
 import time
 
 from abgate.evidence.records import Assignment
+from abgate.store.batches import write_records
 from abgate.store.schema import open_database
-from abgate.store.traffic import write_records
 from benchmarks.rig.gateways import RESULTS, Abgate
 from benchmarks.rig.processes import wait_for
 from benchmarks.rig.workloads import SMALL

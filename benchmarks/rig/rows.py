@@ -9,10 +9,10 @@ from secrets import token_hex
 
 from abgate.evidence.records import Assignment, Record
 from abgate.loading import load_for_reading
+from abgate.store.batches import write_records
 from abgate.store.counting_rules import CountingRules
 from abgate.store.schema import open_database
 from abgate.store.state import read_salt
-from abgate.store.traffic import write_records
 from benchmarks.rig.gateways import TEST
 from benchmarks.rig.history import request_id
 

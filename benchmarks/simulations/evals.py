@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from abgate.config.settings import AutoPromotion, Goal
-from abgate.decide.case_counts import CaseCounter, CaseCounts, Saving, Trial
+from abgate.decide.case_counts import CaseCounter, CaseCounts, CaseFigures, Saving
 from abgate.decide.eval_promotion import deciding_run, promote_on_evals
 from abgate.margin import Margin
 
@@ -98,7 +98,7 @@ def meets_goal(
     costs = rng.lognormal(0, 1, luck.shape) * [1, *[0.2 if cheaper else 1] * challengers]
     counter = CaseCounter([f"v{place}" for place in range(1 + challengers)])
     for case, (passes, paid) in enumerate(zip(passed.tolist(), costs.tolist(), strict=True)):
-        trials = [Trial(each, cost=cost) for each, cost in zip(passes, paid, strict=True)]
+        trials = [CaseFigures(each, cost=cost) for each, cost in zip(passes, paid, strict=True)]
         for _ in range(copies):
             counter.add(trials, copy_of=case if copies > 1 else None)
     goal = Goal(not_worse_by=margin, saves="cost")

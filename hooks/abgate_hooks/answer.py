@@ -16,9 +16,9 @@ from abgate_hooks.output import UNKNOWN_USAGE, Output, Usage
 from abgate_hooks.rejection import Rejection
 from abgate_hooks.sse import Framer, frame_data, marked_frames
 
-_MOST_KEPT = 16 << 20
+_MAX_KEPT = 16 << 20
 _LONGEST_ID = 256
-_LONGEST_REFUSAL = 1 << 16
+_MAX_ERROR_BYTES = 1 << 16
 
 
 class Answer:
@@ -27,10 +27,10 @@ class Answer:
     __slots__ = (
         "_dialect",
         "_ended_choices",
+        "_error_body",
         "_framer",
         "_id",
         "_kept",
-        "_refusal",
         "_reported",
         "_request",
         "failure",
@@ -48,7 +48,7 @@ class Answer:
         self.first_token_at: float | None = None
         self._dialect = dialect
         self._request = request
-        self._refusal = b""
+        self._error_body = b""
         self._id: object = None
         self._reported: dict[str, Any] | None = None
         self._framer: Framer | None = None
@@ -87,23 +87,23 @@ class Answer:
         return output.text if output and (output.text or not output.tool_calls) else None
 
     @property
-    def refusal_code(self) -> str:
+    def provider_error_code(self) -> str:
         """The provider's code for an answer with an error status."""
         with suppress(ValueError):
-            refusal = rawjson.value(self._refusal)
-            for envelope in as_objects(refusal) or [as_object(refusal)]:  # Gemini wraps it in an array
+            body = rawjson.value(self._error_body)
+            for envelope in as_objects(body) or [as_object(body)]:  # Gemini wraps it in an array
                 return error_code(envelope.get("error"))
         return "error"
 
-    def refusal_names(self, model: str) -> bool:
+    def error_mentions(self, model: str) -> bool:
         """Whether an answer with an error status speaks of `model`."""
         return bool(
-            re.search(rf"(?<![\w-]){re.escape(model)}(?![\w-])", self._refusal.decode(errors="replace"))
+            re.search(rf"(?<![\w-]){re.escape(model)}(?![\w-])", self._error_body.decode(errors="replace"))
         )
 
-    def read_refusal(self, body: bytes) -> None:
+    def read_error(self, body: bytes) -> None:
         """Read an answer with an error status."""
-        self._refusal = body[:_LONGEST_REFUSAL]
+        self._error_body = body[:_MAX_ERROR_BYTES]
 
     def read_whole(self, body: bytes) -> None:
         """Read an answer that is not streamed. It is not `finished` unless it is a JSON object."""
@@ -124,16 +124,16 @@ class Answer:
         if self._framer is None:
             self._framer, self._kept = Framer(), bytearray()
         block = self._framer.whole_frames(chunk)
-        if self.first_token_at and not self.keep and max(map(block.rfind, self._dialect.marks)) < 0:
+        if self.first_token_at and not self.keep and max(map(block.rfind, self._dialect.markers)) < 0:
             return block  # as most are
         return self._read_frames(block)
 
     def read_end(self, problem: Rejection | None = None) -> bytes:
         """The stream has ended, perhaps for a `problem`. Returns the last bytes for the caller."""
-        rest, told = self._framer.rest() if self._framer else b"", self.failure
+        rest, earlier_failure = self._framer.rest() if self._framer else b"", self.failure
         last = self._read_frames(rest + b"\n\n") if rest else rest  # it may lack only its blank line
         if self.failure:
-            return rest if told else last
+            return rest if earlier_failure else last
         if self.finished:
             return last[:-2]
         # An SDK takes a quiet end for a whole answer.
@@ -145,8 +145,8 @@ class Answer:
             self.first_token_at = monotonic()
         if self.keep:
             self._kept += block
-            self.keep = len(self._kept) <= _MOST_KEPT
-        spans = marked_frames(block, self._dialect.marks)
+            self.keep = len(self._kept) <= _MAX_KEPT
+        spans = marked_frames(block, self._dialect.markers)
         if not spans:
             return block
         forward, sent = [], 0

@@ -14,13 +14,13 @@ from abgate_hooks.document import Document
 from abgate_hooks.headers import REQUEST_ID
 from abgate_hooks.limits import Limits
 from abgate_hooks.rejection import Rejection
-from abgate_hooks.relay import Relay, Secrets, unsent_refusal
+from abgate_hooks.relay import Relay, Secrets, unsent_error_body
 from abgate_hooks.resend import resend
 
 Outcome = Literal["ok", "error", "aborted"]
 
 _LONGEST_ID = 256
-MOST_FIELDS = 1000  # a decoded field takes 20 times the bytes of a short one, until the request ends
+MAX_FIELDS = 1000  # a decoded field takes 20 times the bytes of a short one, until the request ends
 
 
 class Exchange:
@@ -88,9 +88,9 @@ class Exchange:
         try:
             rawjson.check_size(body)
             fields = rawjson.fields(body)
-            if len(fields) > MOST_FIELDS:
+            if len(fields) > MAX_FIELDS:
                 fields.clear()  # the refusal's traceback would keep them
-                raise rawjson.TooCostly(f"has over {MOST_FIELDS:,} fields")
+                raise rawjson.TooCostly(f"has over {MAX_FIELDS:,} fields")
             model = rawjson.value(fields.get("model"))
             if type(model) is not str or not model:
                 raise ValueError("'model' must be a string")
@@ -112,7 +112,7 @@ class Exchange:
         return None if at is None else at - self.started
 
     @property
-    def untouched(self) -> bytes | None:
+    def unchanged_body(self) -> bytes | None:
         """The caller's own bytes, if no hook has changed the request."""
         changed = self.document.changed or self.model != self.alias or self.other_models
         return None if changed else self.original
@@ -152,7 +152,7 @@ class Exchange:
 
     async def _relay_or_resend(self, relay: Relay, refused: ClientResponse) -> web.StreamResponse:
         response = await relay.run(refused)
-        if more_headers := self.amend(unsent_refusal(response)):
+        if more_headers := self.amend(unsent_error_body(response)):
             body = self.body(self.provider_model)
             async with resend(refused.request_info, body, more_headers, relay.timeout) as upstream:
                 if upstream:
@@ -160,12 +160,12 @@ class Exchange:
                     return await relay.run(upstream)
         return response
 
-    def amend(self, refusal: bytes) -> Mapping[str, str] | None:
+    def amend(self, error_body: bytes) -> Mapping[str, str] | None:
         """Given the body of a 400: if a change of prompt caused it, the headers to add to a second try.
 
         `body` then gives what to send. `relay` does all this by itself.
         """
-        more_headers = self.dialect.amend(self.document.fields, refusal)
+        more_headers = self.dialect.amend(self.document.fields, error_body)
         self.document.changed |= bool(more_headers)
         return more_headers
 
@@ -177,7 +177,7 @@ class Exchange:
         """
         self.status = status
         if status >= 300:
-            self.answer.read_refusal(data)
+            self.answer.read_error(data)
             return data
         if not self.stream:
             self.answer.read_whole(data)
@@ -192,7 +192,7 @@ class Exchange:
             self.status, self.rejected = error.status, error.status in (401, 403)
             self.failure = _without_callers_text(error)
         elif (self.status or 0) >= 300:
-            self.failure = f"The provider answered {self.status} ({answer.refusal_code})."
+            self.failure = f"The provider answered {self.status} ({answer.provider_error_code})."
         elif answer.failure:
             self.failure = f"The provider's answer failed after it had begun ({answer.failure})."
         elif answer.finished:

@@ -10,7 +10,7 @@ REQUEST_ID = istr("x-request-id")
 _CONTROL_CHARACTER = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 
 # These describe one connection, or a body as it was before aiohttp decompressed it.
-ONE_HOP = tuple(
+HOP_BY_HOP = tuple(
     istr(name)
     for name in (
         "accept-encoding",
@@ -39,7 +39,7 @@ def present(headers: Mapping[str, str], names: Iterable[str]) -> Iterator[str]:
 def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
     """A copy without the headers that hold for one hop only."""
     kept = headers.copy()
-    for name in present(headers, ONE_HOP):
+    for name in present(headers, HOP_BY_HOP):
         del kept[name]
     for named in headers.getall(hdrs.CONNECTION, ()):
         if named != "keep-alive":

@@ -21,7 +21,7 @@ class TooLarge(ValueError):
         super().__init__(f"is over {limit / (1 << 20):g} MiB")
 
 
-class _NoRoom(Exception):
+class _Overloaded(Exception):
     pass
 
 
@@ -46,7 +46,7 @@ class Limits:
                 length is not None and length <= min(request.client_max_size, _SMALL_BODY) and not compressed
             )
             if (plain and request.content.is_eof()) or not request.can_read_body:  # or was read before
-                self._check_room(length or 0, length or 0)
+                self._check_capacity(length or 0, length or 0)
                 return await request.read()
             self.uploading.add(request.protocol)
             try:
@@ -56,17 +56,17 @@ class Limits:
                 self.uploading.discard(request.protocol)
         except TooLarge as error:
             if compressed:
-                _give_up_on_the_rest(request)
+                _stop_reading_body(request)
             raise Rejection(
                 413, f"The request body {error}.", code="request_too_large", headers=_CLOSE
             ) from None
-        except _NoRoom:
+        except _Overloaded:
             if compressed:
-                _give_up_on_the_rest(request)
+                _stop_reading_body(request)
             message = f"The gateway holds {self.in_flight >> 20} MiB of requests already. Try again shortly."
             raise Rejection(503, message, code="overloaded", headers={**_CLOSE, "Retry-After": "1"}) from None
         except TimeoutError:
-            _give_up_on_the_rest(request)
+            _stop_reading_body(request)
             message = f"The request body did not arrive within {self.caller_timeout:g} s."
             raise Rejection(408, message, code="request_timeout", headers=_CLOSE) from None
         except (web.RequestPayloadError, HttpProcessingError):
@@ -84,7 +84,7 @@ class Limits:
 
     async def _read_plain(self, request: web.Request) -> bytes:
         length = request.content_length or 0
-        self._check_room(length, length)
+        self._check_capacity(length, length)
         self.in_flight += length  # not `holding`, which is too slow for a path that most requests take
         try:
             return await request.read()
@@ -97,7 +97,7 @@ class Limits:
             while piece := await request.content.readany():
                 if size + len(piece) > self.max_body:
                     raise TooLarge(self.max_body)
-                self._check_room(size + len(piece), len(piece))
+                self._check_capacity(size + len(piece), len(piece))
                 pieces.append(piece)
                 size += len(piece)
                 self.in_flight += len(piece)
@@ -106,11 +106,11 @@ class Limits:
             self.in_flight -= size
             pieces.clear()  # a refusal's traceback would keep them
 
-    def _check_room(self, size: int, more: int) -> None:
+    def _check_capacity(self, size: int, more: int) -> None:
         """Whether `more` bytes of a body of `size` fit."""
-        room = max(self.max_in_flight, self.max_body)
-        if self.in_flight + more > (room if size > _SMALL_BODY else 1.5 * room):
-            raise _NoRoom
+        capacity = max(self.max_in_flight, self.max_body)
+        if self.in_flight + more > (capacity if size > _SMALL_BODY else 1.5 * capacity):
+            raise _Overloaded
 
 
 async def read_all(content: StreamReader, limit: int = MAX_BODY) -> bytes:
@@ -123,6 +123,6 @@ async def read_all(content: StreamReader, limit: int = MAX_BODY) -> bytes:
     return b"".join(pieces)
 
 
-def _give_up_on_the_rest(request: web.Request) -> None:
+def _stop_reading_body(request: web.Request) -> None:
     """After answering, aiohttp would go on reading the body, and inflating it, until a time-out of 10 s."""
     request.content.set_exception(TimeoutError())

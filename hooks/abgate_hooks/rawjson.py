@@ -21,11 +21,11 @@ _decode_fields = msgspec.json.Decoder(Fields).decode
 _decode_objects = msgspec.json.Decoder(list[Fields]).decode
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
-_REFUSED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _TOO_DEEP = "it is nested too deeply"
-MOST_VALUES = 500_000
-_MOST_BYTES_FOR_STDLIB = 16 << 20  # it takes ten times the memory of the text, and a second for 40 MiB
+MAX_VALUES = 500_000
+_MAX_BYTES_FOR_STDLIB = 16 << 20  # it takes ten times the memory of the text, and a second for 40 MiB
 
 
 class TooCostly(ValueError):
@@ -34,12 +34,12 @@ class TooCostly(ValueError):
 
 def check_size(source: bytes) -> None:
     """Refuse JSON of very many small values: decoded, it would take seconds, and 30 times its size."""
-    if len(source) <= 2 * MOST_VALUES or _most_values_in(source) <= MOST_VALUES:
+    if len(source) <= 2 * MAX_VALUES or _most_values_in(source) <= MAX_VALUES:
         return
     unescaped = source.replace(b"\\\\", b"").replace(b'\\"', b"")
-    too_many_strings = unescaped.count(b'"') > 4 * MOST_VALUES  # more than a key and a string for each
-    if too_many_strings or _most_values_in(b"".join(unescaped.split(b'"')[::2])) > MOST_VALUES:
-        raise TooCostly(f"holds over {MOST_VALUES:,} JSON values")
+    too_many_strings = unescaped.count(b'"') > 4 * MAX_VALUES  # more than a key and a string for each
+    if too_many_strings or _most_values_in(b"".join(unescaped.split(b'"')[::2])) > MAX_VALUES:
+        raise TooCostly(f"holds over {MAX_VALUES:,} JSON values")
 
 
 def _most_values_in(source: bytes) -> int:
@@ -50,20 +50,20 @@ def fields(source: Source) -> Fields:
     """An object's members, each still encoded."""
     try:
         return _decode_fields(source)
-    except _REFUSED as refusal:
-        if len(source) > _MOST_BYTES_FOR_STDLIB and _needs_stdlib(bytes(source)):
+    except _DECODE_ERRORS as error:
+        if len(source) > _MAX_BYTES_FOR_STDLIB and _needs_stdlib(bytes(source)):
             raise TooCostly(
-                f"is over {_MOST_BYTES_FOR_STDLIB >> 20} MiB and not strict JSON: {refusal}"
+                f"is over {_MAX_BYTES_FOR_STDLIB >> 20} MiB and not strict JSON: {error}"
             ) from None
-        return _as_fields(_decode_with_stdlib(source, refusal))
+        return _as_fields(_decode_with_stdlib(source, error))
 
 
 def objects(source: Source) -> list[Fields]:
     """The members of each object in an array."""
     try:
         return _decode_objects(source)
-    except _REFUSED as refusal:
-        items = _decode_with_stdlib(source, refusal)
+    except _DECODE_ERRORS as error:
+        items = _decode_with_stdlib(source, error)
     if not isinstance(items, list):
         raise ValueError("expected an array")
     return [_as_fields(item) for item in items]
@@ -74,8 +74,8 @@ def value(source: Source | None) -> Any:
         return None
     try:
         return _decode(source)
-    except _REFUSED as refusal:
-        return _decode_with_stdlib(source, refusal)
+    except _DECODE_ERRORS as error:
+        return _decode_with_stdlib(source, error)
 
 
 def encode(data: object) -> bytes:
@@ -104,10 +104,10 @@ def _needs_stdlib(text: bytes) -> bool:
     return text.startswith(BOM_UTF8) or bool(_SURROGATE.search(text))
 
 
-def _decode_with_stdlib(source: Source, refusal: Exception) -> Any:
+def _decode_with_stdlib(source: Source, error: Exception) -> Any:
     if _needs_stdlib(text := bytes(source)):
         return _decode_leniently(text)
-    raise ValueError(_TOO_DEEP if isinstance(refusal, RecursionError) else str(refusal)) from None
+    raise ValueError(_TOO_DEEP if isinstance(error, RecursionError) else str(error)) from None
 
 
 def _decode_leniently(source: Source) -> Any:

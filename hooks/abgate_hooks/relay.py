@@ -16,10 +16,10 @@ from abgate_hooks.watchdog import Deadline
 
 Secrets = str | Iterable[str] | None
 
-BROKEN = (ClientError, HttpProcessingError, ValueError)  # how reading from a provider fails
+READ_ERRORS = (ClientError, HttpProcessingError, ValueError)  # how reading from a provider fails
 _SOCKET_BUFFER = 1 << 16  # up to this size, a write never waits for the caller
 # A caller would take these to be about the gateway's own address.
-_ABOUT_ITS_SITE = (hdrs.SET_COOKIE, istr("alt-svc"), istr("strict-transport-security"))
+_ORIGIN_SPECIFIC_HEADERS = (hdrs.SET_COOKIE, istr("alt-svc"), istr("strict-transport-security"))
 
 
 @dataclass(slots=True)
@@ -48,8 +48,8 @@ class Relay:
             if len(body) > _SOCKET_BUFFER:
                 await self._finish(response)
             return response
-        except BROKEN as error:
-            raise _broke_off(error) from None
+        except READ_ERRORS as error:
+            raise _read_failure(error) from None
         finally:
             upstream.release()  # with the answer unread, this drops the connection and so the provider's work
 
@@ -64,12 +64,12 @@ class Relay:
     def _checked(self, upstream: ClientResponse, body: bytes) -> bytes:
         answer = self.answer
         if upstream.status >= 300:
-            answer.read_refusal(body)
-            return blank(self.secrets, body)
+            answer.read_error(body)
+            return redact(self.secrets, body)
         answer.read_whole(body)
         if not answer.finished:
             raise Rejection(502, "The provider's answer is not a JSON object.", code="provider_error")
-        return blank(self.secrets, body) if answer.failure else body
+        return redact(self.secrets, body) if answer.failure else body
 
     async def _stream(self, upstream: ClientResponse, headers: CIMultiDict[str]) -> web.StreamResponse:
         headers["x-accel-buffering"] = "no"  # or an nginx in front would hold the frames back
@@ -85,18 +85,18 @@ class Relay:
                 while chunk := await read():
                     if frames := read_chunk(chunk):
                         writing, deadline.at = True, monotonic() + caller_timeout
-                        await write(blank(self.secrets, frames) if answer.failure else frames)
+                        await write(redact(self.secrets, frames) if answer.failure else frames)
                         writing, deadline.at = False, monotonic() + timeout
         except TimeoutError:
             problem = Rejection(
                 504, f"The provider sent no frame for {timeout:g} s.", code="provider_timeout"
             )
-        except (*BROKEN, ConnectionError) as error:
-            problem = _broke_off(error)
+        except (*READ_ERRORS, ConnectionError) as error:
+            problem = _read_failure(error)
         if writing:
-            hang_up(self.request)
+            abort_connection(self.request)
         else:
-            await self._finish(response, blank(self.secrets, answer.read_end(problem)))
+            await self._finish(response, redact(self.secrets, answer.read_end(problem)))
         return response
 
     async def _finish(self, response: web.StreamResponse, last: bytes = b"") -> None:
@@ -106,7 +106,7 @@ class Relay:
                 await response.prepare(self.request)
                 await response.write_eof(last)
         except (TimeoutError, ConnectionError):
-            hang_up(self.request)
+            abort_connection(self.request)
 
 
 def headers_for_caller(upstream: ClientResponse, *, same_site: bool) -> CIMultiDict[str]:
@@ -118,19 +118,19 @@ def headers_for_caller(upstream: ClientResponse, *, same_site: bool) -> CIMultiD
         if 300 <= upstream.status < 400:  # an SDK would follow it, with the caller's key
             message = f"The provider answered with a redirect ({upstream.status}). Check its base_url."
             raise Rejection(502, message, code="provider_redirect", headers={"x-should-retry": "false"})
-        for name in _ABOUT_ITS_SITE:
+        for name in _ORIGIN_SPECIFIC_HEADERS:
             headers.popall(name, None)
     return headers
 
 
-def unsent_refusal(response: web.StreamResponse) -> bytes:
+def unsent_error_body(response: web.StreamResponse) -> bytes:
     """The body of a 400 or 404 that the caller has not got yet, so that another try can take its place."""
     if response.status in (400, 404) and isinstance(response, web.Response) and not response.prepared:
         return response.body if isinstance(response.body, bytes) else b""
     return b""
 
 
-def blank(secrets: Secrets, body: bytes) -> bytes:
+def redact(secrets: Secrets, body: bytes) -> bytes:
     """Some providers repeat the key that they refuse. A very short one is a placeholder, not a secret."""
     for secret in (secrets,) if isinstance(secrets, str) else secrets or ():
         if len(secret) >= 8:
@@ -138,13 +138,13 @@ def blank(secrets: Secrets, body: bytes) -> bytes:
     return body
 
 
-def hang_up(request: web.Request) -> None:
+def abort_connection(request: web.Request) -> None:
     """Reclaim the connection of a caller who has left or stopped reading."""
     if transport := request.transport:
         transport.abort()
 
 
-def _broke_off(error: Exception) -> Rejection:
+def _read_failure(error: Exception) -> Rejection:
     message = f"The provider's answer broke off: {type(error).__name__}."
     if isinstance(error, TooLarge):
         message = f"The provider's answer, or one frame of it, {error}."

@@ -18,7 +18,7 @@ class Framer:
             return chunk
         unseen = max(len(partial) - 2, 0)  # a blank line may straddle the cut
         partial += chunk
-        last = _plain_breaks(bytes(partial[unseen:])).rfind(b"\n\n")
+        last = _normalize_line_ends(bytes(partial[unseen:])).rfind(b"\n\n")
         if last < 0:
             if len(partial) > MAX_BODY:
                 raise TooLarge(MAX_BODY)
@@ -31,21 +31,21 @@ class Framer:
         return bytes(self._partial)
 
 
-def marked_frames(block: bytes, marks: tuple[bytes, ...]) -> list[tuple[int, int]]:
-    """Where each frame that holds one of `marks` starts and ends, in order."""
+def marked_frames(block: bytes, markers: tuple[bytes, ...]) -> list[tuple[int, int]]:
+    """Where each frame that holds one of `markers` starts and ends, in order."""
     spans = []
     plain = b""
-    for mark in marks:
-        found = block.rfind(mark)  # CPython searches backwards more than twice as fast
+    for marker in markers:
+        found = block.rfind(marker)  # CPython searches backwards more than twice as fast
         while found >= 0:
-            plain = plain or _plain_breaks(block)
+            plain = plain or _normalize_line_ends(block)
             before = plain.rfind(b"\n\n", 0, found)
             start = before + 2 if before >= 0 else 0
             while block[start] in b"\r\n":  # spare blank lines belong to no frame
                 start += 1
             end = plain.index(b"\n\n", found) + 2
             spans.append((start, end))
-            found = block.rfind(mark, 0, start)
+            found = block.rfind(marker, 0, start)
     return sorted(set(spans)) if spans else spans
 
 
@@ -60,6 +60,6 @@ def frame_data(frame: bytes) -> object:
     return data.decode(errors="replace")
 
 
-def _plain_breaks(data: bytes) -> bytes:
+def _normalize_line_ends(data: bytes) -> bytes:
     """The same bytes at the same offsets, but that every frame ends in two line feeds."""
     return data.replace(b"\n\r\n", b" \n\n").replace(b"\r\r", b"\n\n") if data.find(b"\r") >= 0 else data

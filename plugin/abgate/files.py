@@ -45,14 +45,14 @@ class TextFile:
 
 def read_text(path: Path) -> str:
     """The text of a small file or a pipe, with every line ending as a line feed."""
-    with _explained(path):
+    with _as_input_errors(path):
         content = path.read_bytes()
         return io.TextIOWrapper(io.BytesIO(content), _encoding(path, io.BytesIO(content))).read()
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
-    with _explained(path):
+    with _as_input_errors(path):
         if path.is_fifo():
             raise InputError(f"{path}: a pipe cannot be read twice; save it to a file first")
         with path.open("rb") as file:
@@ -95,7 +95,7 @@ def refuse_overwriting(outputs: Iterable[StrPath | None], inputs: Iterable[StrPa
         written.add(_identity(output))
 
 
-def keep_earlier(path: Path) -> None:
+def back_up(path: Path) -> None:
     """Before a new file takes this name, copy the one that has it to a dated name."""
     if path.is_file():
         stem = f"{path.stem}-{datetime.fromtimestamp(path.stat().st_mtime):%Y%m%d-%H%M%S}"
@@ -120,12 +120,12 @@ def _create(path: Path, mode: str, *, shown: Path) -> TextIO:
 def _encoding(path: Path, file: BinaryIO) -> str:
     # ASCII says nothing about the encoding, and would drown out the words that do.
     words = (word[0] for line in filterfalse(bytes.isascii, file) for word in _WORD.finditer(line))
-    telling = dict.fromkeys(islice(filterfalse(bytes.isascii, words), _SAMPLE_WORDS))
-    if not telling:
+    non_ascii_words = dict.fromkeys(islice(filterfalse(bytes.isascii, words), _SAMPLE_WORDS))
+    if not non_ascii_words:
         return "utf-8"
     import chardet
 
-    found = chardet.detect(b" ".join([*telling, _ENGLISH]), include_encodings=_UNICODE + _CODE_PAGES)
+    found = chardet.detect(b" ".join([*non_ascii_words, _ENGLISH]), include_encodings=_UNICODE + _CODE_PAGES)
     if (encoding := found["encoding"]) is None:
         raise UnicodeError
     if not encoding.lower().startswith("utf"):
@@ -134,7 +134,7 @@ def _encoding(path: Path, file: BinaryIO) -> str:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _as_input_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def run_fast(main: Coroutine[Any, Any, T]) -> T:
+def run_with_uvloop(main: Coroutine[Any, Any, T]) -> T:
     gc.freeze()  # the modules loaded so far live for good
     if sys.platform == "win32":
         return asyncio.run(main)

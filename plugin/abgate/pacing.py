@@ -41,14 +41,14 @@ class _SwitchInterval:
 
 
 # For a thread of one's own, such as that of a scorer which may never return: `with giving_way(): ...`
-giving_way = _SwitchInterval().shortened
+short_switch_interval = _SwitchInterval().shortened
 
 
 async def off_loop(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Call a function that computes or blocks, in a thread. One long call into C still stalls the loop."""
 
     def call() -> T:
-        with giving_way():
+        with short_switch_interval():
             return function(*args, **kwargs)
 
     return await asyncio.to_thread(call)

@@ -73,21 +73,21 @@ class Plugin:
         self.hooks = Hooks(self.metrics)
         pipeline.pre_route(self.hooks.pre_route)
         pipeline.post_response(self.hooks.post_response)
-        runtime.rollout.on_snapshot.append(self._take)
-        runtime.rollout.on_event.append(self.metrics.decided)
-        self._take(runtime.snapshot)
+        runtime.rollout.on_snapshot.append(self._on_snapshot)
+        runtime.rollout.on_event.append(self.metrics.observe_event)
+        self._on_snapshot(runtime.snapshot)
         app.add_subapp(PREFIX, self.admin.app)
         app.cleanup_ctx.append(self._lifetime)
 
-    def _take(self, snapshot: Snapshot) -> None:
-        self.metrics.show(snapshot)
+    def _on_snapshot(self, snapshot: Snapshot) -> None:
+        self.metrics.follow_snapshot(snapshot)
         self.hooks.snapshot = snapshot
 
     async def _lifetime(self, app: web.Application) -> AsyncIterator[None]:
         async with self.runtime as runtime:
             sampler = Sampler(runtime.writer, self.metrics, runtime.models)
             self.hooks.open(runtime.writer, sampler, await read_salt(runtime.database))
-            runtime.writer.on_drop = self.metrics.dropped.inc
+            runtime.writer.on_drop = self.metrics.dropped_rows.inc
             runtime.tasks.spawn(repeat(_DEPTH_SECONDS, self._report_depth))
             runtime.tasks.spawn(repeat(_SIZE_SECONDS, self._report_size))
             start_watching(runtime.rollout, runtime.tasks)

@@ -73,7 +73,7 @@ async def test_a_provider_s_refusal_is_passed_on_after_one_attempt(gateway, prov
 
 
 async def test_calls_past_the_limit_are_refused_until_the_others_end(gateway, provider, monkeypatch):
-    monkeypatch.setattr(playground, "MOST_CALLS_AT_ONCE", 2)
+    monkeypatch.setattr(playground, "MAX_CALLS_AT_ONCE", 2)
     go_on = asyncio.Event()
 
     async def answer(received):

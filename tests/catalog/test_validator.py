@@ -1,6 +1,6 @@
 import pytest
 
-from abgate.config.problems import ConfigError, spell
+from abgate.config.problems import ConfigError, format_key
 from abgate.loading import load_catalog
 from tests.harness import make_config
 
@@ -17,7 +17,7 @@ def problems(config):
     with pytest.raises(ConfigError) as raised:
         load_catalog(config)
     return [
-        (spell(each.key).removeprefix("ai.experiments.ab_tests.tone."), each.message)
+        (format_key(each.key).removeprefix("ai.experiments.ab_tests.tone."), each.message)
         for each in raised.value.problems
     ]
 
@@ -102,4 +102,4 @@ def test_a_test_whose_own_judge_spends_a_key_is_guarded_like_that_key():
     config["ai"]["models"]["grader"] = dict(config["ai"]["models"]["small"])
     config["ai"]["models"]["small"]["provider"] = "free"
 
-    assert load_catalog(config).config.routes.keyed == {"helper", "grader", "chat"}
+    assert load_catalog(config).config.routes.using_stored_keys == {"helper", "grader", "chat"}

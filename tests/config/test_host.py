@@ -1,6 +1,6 @@
 import pytest
 
-from abgate.config.problems import spell
+from abgate.config.problems import format_key
 from tests.config.example import edited
 
 POLICY = ("    desk:", "    cheapest: {routing_policy: by-price}\n    desk:")
@@ -13,7 +13,7 @@ BEDROCK = (
 def test_the_hosts_own_keys_are_left_alone_only_when_embedded(load, problems):
     text = edited(*POLICY, "ai:\n", "listeners: !include more.yaml\nai:\n  guardrails: {pii: true}\n")
     assert "tone" in load(text, embedded=True).experiments.ab_tests
-    refused = {spell(problem.key) for problem in problems(text)}
+    refused = {format_key(problem.key) for problem in problems(text)}
     assert refused == {"listeners", "ai.guardrails", "ai.models.cheapest.routing_policy"}
 
 
@@ -45,7 +45,7 @@ def test_a_provider_that_only_the_host_understands_is_never_called(load):
 def test_it_is_a_problem_once_abgate_would_have_to_call_it(load, problems):
     text = edited(*BEDROCK, "judge: {model: small}", "judge: {model: big}")
     (problem,) = problems(text, embedded=True)
-    assert spell(problem.key) == "ai.providers[0].kind"
+    assert format_key(problem.key) == "ai.providers[0].kind"
     assert load(text, embedded=True, host_calls_models=True).experiments.judge.model == "big"
 
 

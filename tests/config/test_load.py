@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from abgate.catalog.resolved import resolve
-from abgate.config.problems import ConfigError, spell
+from abgate.config.problems import ConfigError, format_key
 from abgate.loading import load_again, load_for_reading
 from tests.config.example import EXAMPLE, SECRET, edited, line_with
 
@@ -15,7 +15,7 @@ def test_the_example_loads_with_its_variables_files_and_paths(load, tmp_path):
     assert config.settings.gateway.consumers[0].key == f"{SECRET}-storefront_key"
     assert config.experiments.prompts["support"].versions["v2"].system == "Be brief."
     assert config.experiments.store == str(tmp_path / "abgate.db")
-    assert config.routes.keyed == {"small", "rollout", "desk", "chat"}
+    assert config.routes.using_stored_keys == {"small", "rollout", "desk", "chat"}
     assert SECRET not in repr(config)
 
 
@@ -102,7 +102,7 @@ def test_variables_do_not_expand_in_prompts_cases_or_params(load):
 def test_one_mistake_is_one_problem_at_its_line(problems, old, new, key, said):
     (problem,) = problems(edited(old, new))
     assert (problem.file, problem.line) == ("abgate.yaml", line_with(old, EXAMPLE))
-    assert spell(problem.key).endswith(key)
+    assert format_key(problem.key).endswith(key)
     assert said in problem.message
 
 
@@ -186,7 +186,10 @@ def test_rereading_names_everything_that_needs_a_restart(load):
     load(edited(":8080", ":8081", "abgate.db", "other.db"))
     with pytest.raises(ConfigError, match="only with a restart") as raised:
         load_again(resolve(config, {}, {}))
-    assert {spell(each.key) for each in raised.value.problems} == {"gateway.listen", "ai.experiments.store"}
+    assert {format_key(each.key) for each in raised.value.problems} == {
+        "gateway.listen",
+        "ai.experiments.store",
+    }
 
 
 def test_a_mapping_whose_loader_guessed_a_type_is_refused_not_misread(problems):

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 CHAT = BODIES["/chat/completions"]
 JSON = head("application/json", "Content-Length: 1000")
 CHUNKED = head("text/event-stream", "Transfer-Encoding: chunked")
-PATIENCE = 0.6
+TIMEOUT = 0.6
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -39,8 +39,8 @@ async def raw():
 async def gateway(raw, tmp_path_factory):
     async with SimulatedProvider() as sound:
         models = {"other": {"provider": "sound", "provider_model": "m"}}
-        config = make_config(raw.url, gateway={"caller_timeout": PATIENCE}, models=models)
-        config["ai"]["providers"][0]["timeout"] = PATIENCE
+        config = make_config(raw.url, gateway={"caller_timeout": TIMEOUT}, models=models)
+        config["ai"]["providers"][0]["timeout"] = TIMEOUT
         config["ai"]["providers"].append({"name": "sound", "kind": "openai", "base_url": sound.url})
         async with own_process(write_config(tmp_path_factory.mktemp("faults") / "a.yaml", config)) as served:
             yield served
@@ -120,7 +120,7 @@ async def test_a_stream_that_keeps_coming_outlasts_the_time_outs(gateway, raw):
         writer.write(head())
         for _ in range(30):
             writer.write(frame("a"))
-            await asyncio.sleep(PATIENCE / 15)
+            await asyncio.sleep(TIMEOUT / 15)
         writer.write(frame(reason="stop"))
 
     raw.answer = steady

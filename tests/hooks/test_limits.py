@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from abgate_hooks import Pipeline
-from abgate_hooks.rawjson import MOST_VALUES
+from abgate_hooks.rawjson import MAX_VALUES
 from tests.hooks.hosts import hosted
 from tests.hooks.wires import BODIES, caller, head, post, until
 
@@ -53,7 +53,7 @@ async def test_bodies_in_flight_are_bounded_and_large_ones_leave_room_for_small(
 @pytest.mark.parametrize("item", [b"{}", b'""', b"[[[[0]]]]", b'{"role":"user","content":"\\\\"}'])
 @pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/embeddings"])
 async def test_a_body_of_very_many_values_is_refused_unparsed(gateway, provider, item, path):
-    body = b'{"model":"chat","x":"\\ud83d","messages":[%b]}' % b",".join([item] * MOST_VALUES)
+    body = b'{"model":"chat","x":"\\ud83d","messages":[%b]}' % b",".join([item] * MAX_VALUES)
 
     response = await gateway.request("POST", path, data=io.BytesIO(body))
 
@@ -80,7 +80,7 @@ async def test_half_an_emoji_is_served_in_all_but_the_largest_bodies(before_raw,
 
 async def test_json_inside_a_text_is_only_text(before_raw, raw):
     raw.answer = head("application/json") + b"{}"
-    body = json.dumps(CHAT | {"x": '{"a":[1,"\\"]},' * MOST_VALUES}).encode()
+    body = json.dumps(CHAT | {"x": '{"a":[1,"\\"]},' * MAX_VALUES}).encode()
 
     assert (await before_raw.request("POST", "/chat/completions", data=io.BytesIO(body))).status == 200
 

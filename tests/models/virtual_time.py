@@ -6,10 +6,10 @@ import selectors
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from abgate.evals.pool import work_through
+from abgate.evals.pool import for_each_concurrently
 from abgate.models.calls import ModelError, Question, Reply
-from abgate.models.concurrency import Throttle
 from abgate.models.retry import RetryPolicy, ask_with_retries
+from abgate.models.throttle import Throttle
 from abgate_hooks import Output, Usage
 
 
@@ -103,7 +103,7 @@ def play(cases, *, timeout=120, **providers):
             except ModelError:
                 played.lost += 1
 
-        await work_through(turns(), work, lambda: throttle.rule.limit + 8)
+        await for_each_concurrently(turns(), work, lambda: throttle.adaptive.limit + 8)
         played.seconds = now()
 
     with asyncio.Runner(loop_factory=_Loop) as runner:

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from abgate import Case, Output, ToolCall
-from abgate.config.settings import Judge, OnlineScore, ScoreRule
+from abgate.config.settings import Judge, OnlineScoreRule, ScoreRule
 from abgate.errors import InputError
 from abgate.fingerprint import fingerprint
 from abgate.models.calls import Reply
@@ -138,10 +138,10 @@ def test_a_bound_score_no_longer_depends_on_its_file(bound, tmp_path):
     [
         (ScoreRule(scorer="contains", expected="{{city}}"), "708faabd67249276"),
         (
-            OnlineScore(scorer="json_field", expected="P1", options={"field": "a"}, sample=0.2),
+            OnlineScoreRule(scorer="json_field", expected="P1", options={"field": "a"}, sample=0.2),
             "397fca22a3978871",
         ),
-        (OnlineScore(scorer="llm_judge", expected="It is polite."), "602bf76d26c52647"),
+        (OnlineScoreRule(scorer="llm_judge", expected="It is polite."), "602bf76d26c52647"),
     ],
 )
 def test_an_unchanged_rule_keeps_the_identity_that_stores_hold(tmp_path, rule, stored):

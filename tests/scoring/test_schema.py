@@ -81,7 +81,7 @@ async def test_a_pattern_that_backtracks_is_given_up_on(schema, monkeypatch):
 
 
 async def test_a_schema_that_branches_without_end_is_given_up_on(monkeypatch):
-    monkeypatch.setattr(schemas, "MOST_CPU_SECONDS", 0.05)
+    monkeypatch.setattr(schemas, "MAX_CPU_SECONDS", 0.05)
     branch = {"type": "array", "items": {"$ref": "#"}}
     with pytest.raises(ScoreError, match="took over"):
         await against({"anyOf": [branch, branch]}, json.loads("[" * 40 + "1" + "]" * 40))

@@ -70,7 +70,7 @@ async def writing(database, limit=200_000):
 
 async def settled(writer, database):
     async def is_idle():
-        await writer.flush(patience=10)
+        await writer.flush(timeout=10)
         return not (writer.depth or await database.fetch("SELECT 1 FROM ai_feedback WHERE stage = 'new'"))
 
     await eventually(is_idle, 60)

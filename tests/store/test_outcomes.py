@@ -131,7 +131,7 @@ async def test_outcomes_go_with_their_units_and_unmatched_ones_are_bounded(datab
     async def kept():
         return [row[0] for row in await database.fetch("SELECT value FROM ai_outcomes ORDER BY value")]
 
-    monkeypatch.setattr(unmatched, "MOST_OUTCOMES", 2)
+    monkeypatch.setattr(unmatched, "MAX_OUTCOMES", 2)
     async with writing(database) as writer:
         writer.put(request_of("ada"))
     for value, user in enumerate(["ada", "w", "x", "y", "z"], 1):

@@ -56,7 +56,7 @@ async def test_an_old_store_is_upgraded_with_all_that_it_holds(store, newer):
 
 
 async def test_a_store_is_not_upgraded_while_an_older_abgate_uses_it(store, newer, monkeypatch):
-    monkeypatch.setattr("abgate.store.schema.SILENCE", -1)
+    monkeypatch.setattr("abgate.store.schema.HEARTBEAT_TIMEOUT", -1)
     async with open_database(store) as old:
         async with old.write() as transaction:
             await transaction.execute("INSERT INTO abgate_processes (id, seen_at) VALUES ('a', {now} + 999)")

@@ -55,8 +55,8 @@ async def test_rows_wait_for_a_locked_store_and_overflow_is_counted(database, st
             for number in range(60, 130):
                 writer.put(assignment(f"r{number}"))
             assert writer.depth == 100
-        await writer.flush(patience=30)
-        await writer.flush(patience=30)  # the first may have joined a try that began under the lock
+        await writer.flush(timeout=30)
+        await writer.flush(timeout=30)  # the first may have joined a try that began under the lock
         assert await request_ids(database) == [f"r{number}" for number in range(100)]
     assert sum(writer.dropped) == 30
 

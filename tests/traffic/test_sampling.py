@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from abgate.scoring import verdicts
+from abgate.scoring import judge_reply
 from abgate.testing import Scripted
 from abgate.traffic import sampling
 from tests.harness import V1, V2, abgate, eventually, make_config, own_process, write_config
@@ -160,7 +160,7 @@ async def test_a_failed_request_is_not_copied(serve, provider):
 
 
 async def test_callers_never_wait_for_a_shadow_and_overflow_is_counted(serve, provider, monkeypatch):
-    monkeypatch.setattr(sampling, "_MOST_WAITING_BYTES", 40 * sampling._LEAST_BYTES)
+    monkeypatch.setattr(sampling, "_MAX_WAITING_BYTES", 40 * sampling._MIN_BYTES)
     release = asyncio.Event()
 
     async def respond(request):
@@ -274,13 +274,13 @@ async def test_an_online_judge_sees_the_conversation_and_not_the_variants_prompt
 
 
 async def test_a_huge_prompt_is_judged_without_being_parsed_for_verdicts(serve, provider, monkeypatch):
-    parsed, parse = [], verdicts.embedded_values
+    parsed, parse = [], judge_reply.embedded_values
 
     def noting(text):
         parsed.append((text, threading.current_thread() is threading.main_thread()))
         return parse(text)
 
-    monkeypatch.setattr(verdicts, "embedded_values", noting)
+    monkeypatch.setattr(judge_reply, "embedded_values", noting)
     verdict, prompt = '{"reason": "Yes.", "verdict": "pass"}', "[1] " * (2 << 20)
     provider.respond = lambda request: Scripted("Hello." if request.system in (V1, V2) else verdict)
     gateway = await serve(test={"online_scores": POLITE}, judge={"model": "small"})

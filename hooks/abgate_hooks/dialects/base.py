@@ -44,12 +44,14 @@ class Dialect(ABC):
     name: ClassVar[str]
     path: ClassVar[str]
     id_headers: ClassVar[tuple[str, ...]] = ("x-request-id",)
-    marks: ClassVar[tuple[bytes, ...]]  # a frame that holds none of these is relayed unread
+    markers: ClassVar[tuple[bytes, ...]]  # a frame that holds none of these is relayed unread
     first_token: ClassVar[re.Pattern[bytes]]
-    held_elsewhere: ClassVar[re.Pattern[bytes]]  # a refusal to go on from turns that another target answered
+    unknown_state_error: ClassVar[
+        re.Pattern[bytes]
+    ]  # a refusal to go on from turns that another target answered
     schema_key: ClassVar[str] = "parameters"  # where a tool has the schema of its arguments
     # The fields of a copy that nobody waits for: it is not streamed, and leaves nothing at the provider.
-    side_call: ClassVar[Json] = {"stream": None, "stream_options": None}
+    shadow_fields: ClassVar[Json] = {"stream": None, "stream_options": None}
 
     # Reading a request
 
@@ -66,7 +68,7 @@ class Dialect(ABC):
     def turns(self, fields: Fields) -> list[Fields]:
         return rawjson.objects(fields["messages"])
 
-    def opening(self, fields: Fields) -> str | None:
+    def conversation_key(self, fields: Fields) -> str | None:
         """What stays the same in every request of one conversation: its first user message."""
         for turn in self.turns(fields):
             if role(turn) == "user":
@@ -149,7 +151,7 @@ class Dialect(ABC):
         """Make a stream report its usage. True if that adds a frame which the caller does not expect."""
         return False
 
-    def amend(self, fields: Fields, refusal: bytes) -> Mapping[str, str] | None:
+    def amend(self, fields: Fields, error_body: bytes) -> Mapping[str, str] | None:
         """Change a request that was refused because its prompt differs from that of its earlier turns.
 
         Returns the headers to add when it is sent again, or None if that was not why it was refused.

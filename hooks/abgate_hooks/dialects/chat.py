@@ -48,9 +48,9 @@ _FAILURES = re.compile(
 class ChatCompletions(Dialect):
     name = "Chat Completions"
     path = "/chat/completions"
-    marks = (b'_tokens"', b'_reason":"', b'_reason": "', b'"error"', b"[DONE]")
+    markers = (b'_tokens"', b'_reason":"', b'_reason": "', b'"error"', b"[DONE]")
     first_token = re.compile(rb'(?:content|reasoning|refusal)"\s*:\s*"[^"]|tool_calls"\s*:\s*\[\s*\{')
-    held_elsewhere = re.compile(rb"(?i)thought.signature")  # Gemini's
+    unknown_state_error = re.compile(rb"(?i)thought.signature")  # Gemini's
 
     def transcript(self, fields: Fields) -> Iterator[dict[str, Any]]:
         for turn in as_objects(rawjson.value(fields["messages"])):

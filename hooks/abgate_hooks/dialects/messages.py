@@ -65,9 +65,9 @@ class Messages(Dialect):
     name = "Messages"
     path = "/messages"
     id_headers = ("x-request-id", "request-id")
-    marks = (b'"usage"', b"message_stop", b'"error"', _DISCARDED.encode())
+    markers = (b'"usage"', b"message_stop", b'"error"', _DISCARDED.encode())
     first_token = re.compile(rb"content_block_delta")
-    held_elsewhere = re.compile(rb"(?i)invalid `?signature`? in `?thinking")
+    unknown_state_error = re.compile(rb"(?i)invalid `?signature`? in `?thinking")
     schema_key = "input_schema"
 
     def check(self, fields: Fields) -> None:
@@ -150,9 +150,9 @@ class Messages(Dialect):
             return thinking.get("type") != "disabled"
         return bool(_THINKING_BLOCK.search(fields["messages"]))  # newer models think unasked
 
-    def amend(self, fields: Fields, refusal: bytes) -> Mapping[str, str] | None:
+    def amend(self, fields: Fields, error_body: bytes) -> Mapping[str, str] | None:
         """Let the provider drop the blocks that no longer fit, unless the caller has chosen otherwise."""
-        if _BOUND_ELSEWHERE not in refusal:
+        if _BOUND_ELSEWHERE not in error_body:
             return None
         thinking = as_object(rawjson.value(fields.get("thinking"))) or {"type": "adaptive"}
         if as_object(thinking.get("block_binding")).get("prefix_mismatch_behavior"):

@@ -42,13 +42,13 @@ _NO_SUCH_PARAMS = (
 class Responses(Dialect):
     name = "Responses"
     path = "/responses"
-    marks = (*(event.encode() for event in _LAST_EVENTS), b'"error"')
+    markers = (*(event.encode() for event in _LAST_EVENTS), b'"error"')
     first_token = re.compile(rb'\.delta"')
-    held_elsewhere = re.compile(
+    unknown_state_error = re.compile(
         rb"(?i)previous_response_not_found|invalid_encrypted_content"
         rb"|(response|conversation|item) with id .{1,200} not found"
     )
-    side_call = {**Dialect.side_call, "store": False}
+    shadow_fields = {**Dialect.shadow_fields, "store": False}
 
     def check(self, fields: Fields) -> None:
         if "input" in fields and not rawjson.opens_with(fields["input"], b'["n'):
@@ -69,12 +69,12 @@ class Responses(Dialect):
             return rawjson.objects(fields["input"])
         return [{"role": rawjson.raw("user"), "content": fields["input"]}] if "input" in fields else []
 
-    def opening(self, fields: Fields) -> str | None:
+    def conversation_key(self, fields: Fields) -> str | None:
         if stored := rawjson.value(fields.get("conversation")):
             return as_key(stored.get("id") if isinstance(stored, dict) else stored)
         if is_set(fields, "previous_response_id"):  # the first message is not in this request
             return None
-        return super().opening(fields)
+        return super().conversation_key(fields)
 
     def transcript(self, fields: Fields) -> Iterator[dict[str, Any]]:
         if instructions := rawjson.value(fields.get("instructions")):

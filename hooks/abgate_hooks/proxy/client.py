@@ -65,11 +65,11 @@ class ProviderClient:
             method, url, data=body, headers=headers, allow_redirects=False, proxy=provider.proxy
         )
 
-    async def first_answer(
+    async def send_with_failover(
         self,
         chain: Chain,
         send: Callable[[Target], Awaitable[ClientResponse]],
-        passes_over: Callable[[int], bool] = lambda status: status >= 500 or status == 429,
+        should_fail_over: Callable[[int], bool] = lambda status: status >= 500 or status == 429,
     ) -> tuple[Target, ClientResponse]:
         """Try each target until one answers with a status that is not passed over. The last one's stands."""
         for tries, target in enumerate(chain, 1):
@@ -83,7 +83,7 @@ class ProviderClient:
                 if is_last:
                     raise failure from None
             else:
-                if is_last or not passes_over(upstream.status):
+                if is_last or not should_fail_over(upstream.status):
                     break
                 upstream.release()
         return target, upstream

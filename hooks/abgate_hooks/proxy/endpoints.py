@@ -13,20 +13,20 @@ from abgate_hooks.exchange import Exchange
 from abgate_hooks.limits import Limits, read_all
 from abgate_hooks.proxy.client import ProviderClient
 from abgate_hooks.proxy.forward import forward, headers_for_provider
-from abgate_hooks.proxy.passthrough import copy_back, send_on
+from abgate_hooks.proxy.passthrough import relay_unparsed, send_to_gateway
 from abgate_hooks.proxy.policy import Policy, unknown_model
 from abgate_hooks.proxy.routes import Provider, Target
 from abgate_hooks.rejection import Rejection
-from abgate_hooks.relay import BROKEN
+from abgate_hooks.relay import READ_ERRORS
 from abgate_hooks.watchdog import Deadline
 
-Input = Literal["conversation", "other"]
+InputKind = Literal["conversation", "other"]
 # Gives a request that is no evidence the alias, and for a conversation the prompt, that its answer would get.
-Preview = Callable[[Exchange, Input], None]
+Preview = Callable[[Exchange, InputKind], None]
 _Endpoint = Callable[[web.Request, str | None], Awaitable[web.StreamResponse]]
 
 # Each takes JSON with a `model`, and leaves nothing at the provider that would have to be fetched.
-BY_ALIAS: dict[str, tuple[Dialect, Input]] = {
+BY_ALIAS: dict[str, tuple[Dialect, InputKind]] = {
     "/messages/count_tokens": (MESSAGES, "conversation"),
     "/responses/input_tokens": (RESPONSES, "conversation"),
     "/responses/compact": (RESPONSES, "conversation"),
@@ -77,19 +77,19 @@ class Endpoints:
             self._policy.guard_stored_keys(exchange)
             self.preview(exchange, kind)
             chain = self._policy.chain(exchange)
-            target, upstream = await self._client.first_answer(
+            target, upstream = await self._client.send_with_failover(
                 chain, partial(forward, self._client, exchange, path)
             )
-            return await copy_back(upstream, target.provider, request, self._limits)
+            return await relay_unparsed(upstream, target.provider, request, self._limits)
 
     async def _list_models(self, request: web.Request, consumer: str | None) -> web.StreamResponse:
         """One listing that both SDKs read, after the models of the gateway behind."""
         routes, limits, theirs = self._policy.routes, self._limits, []
         if routes.gateway:
-            with suppress(Rejection, *BROKEN, TimeoutError, KeyError, TypeError):
-                async with await send_on(self._client, routes.gateway, request, b"") as upstream:
+            with suppress(Rejection, *READ_ERRORS, TimeoutError, KeyError, TypeError):
+                async with await send_to_gateway(self._client, routes.gateway, request, b"") as upstream:
                     if upstream.status != 200:
-                        return await copy_back(upstream, routes.gateway, request, limits)
+                        return await relay_unparsed(upstream, routes.gateway, request, limits)
                     with Deadline(limits.watchdog, routes.gateway.timeout):
                         listing = rawjson.value(await read_all(upstream.content))
                     theirs = [model for model in listing["data"] if model["id"] not in routes.listed]
@@ -111,10 +111,10 @@ class Endpoints:
         if not allowed:
             return await self._unknown_path(request, consumer)
         chain = tuple(Target(provider, "") for provider in allowed)
-        target, upstream = await self._client.first_answer(
-            chain, partial(self._ask_for_response, request), passes_over=lambda status: status >= 400
+        target, upstream = await self._client.send_with_failover(
+            chain, partial(self._ask_for_response, request), should_fail_over=lambda status: status >= 400
         )
-        return await copy_back(upstream, target.provider, request, self._limits)
+        return await relay_unparsed(upstream, target.provider, request, self._limits)
 
     def _ask_for_response(self, request: web.Request, target: Target) -> Awaitable[ClientResponse]:
         provider = target.provider
@@ -133,8 +133,8 @@ class Endpoints:
             return await self._to_gateway(gateway, request, body)
 
     async def _to_gateway(self, gateway: Provider, request: web.Request, body: bytes) -> web.StreamResponse:
-        upstream = await send_on(self._client, gateway, request, body)
-        return await copy_back(upstream, gateway, request, self._limits)
+        upstream = await send_to_gateway(self._client, gateway, request, body)
+        return await relay_unparsed(upstream, gateway, request, self._limits)
 
 
 def _model_in(body: bytes) -> object:

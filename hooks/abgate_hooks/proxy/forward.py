@@ -25,7 +25,7 @@ def forward(
         if request.query_string:
             url = url.extend_query(request.query)
         if target.model == exchange.alias:
-            body = exchange.untouched
+            body = exchange.unchanged_body
     elif request.query_string == "beta=true":  # how Anthropic's SDK asks for its beta API
         url = url.extend_query(request.query)
     body = body or exchange.body(target.model, joined=provider.kind.joined)

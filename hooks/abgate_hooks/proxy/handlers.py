@@ -16,7 +16,7 @@ from abgate_hooks.proxy.forward import forward
 from abgate_hooks.proxy.policy import Policy
 from abgate_hooks.proxy.routes import Routes, Target
 from abgate_hooks.rejection import Rejection
-from abgate_hooks.relay import unsent_refusal
+from abgate_hooks.relay import unsent_error_body
 
 
 class Proxy:
@@ -42,17 +42,17 @@ class Proxy:
             async with self._pipeline.exchange(request, consumer=consumer, dialect=dialect) as exchange:
                 chain = self.policy.chain(exchange)
                 send = partial(forward, self._client, exchange, dialect.path)
-                target, upstream = await self._client.first_answer(chain, send)
+                target, upstream = await self._client.send_with_failover(chain, send)
                 response = await _relay(exchange, target, upstream)
-                if response.status >= 400 and dialect.held_elsewhere.search(unsent_refusal(response)):
+                if response.status >= 400 and dialect.unknown_state_error.search(unsent_error_body(response)):
                     for other in self._other_targets(exchange, target):
-                        target, upstream = await self._client.first_answer((other,), send)
+                        target, upstream = await self._client.send_with_failover((other,), send)
                         response = await _relay(exchange, target, upstream)
-                        if not unsent_refusal(response):
+                        if not unsent_error_body(response):
                             break
                 exchange.failed_over = target is not chain[0]
                 if response.status in (401, 403) and target.provider.kind.is_gateway:
-                    exchange.rejected = not exchange.answer.refusal_names(target.model)
+                    exchange.rejected = not exchange.answer.error_mentions(target.model)
                 return response
 
         return serve

@@ -8,14 +8,14 @@ from abgate_hooks.limits import Limits, read_all
 from abgate_hooks.proxy.client import ProviderClient
 from abgate_hooks.proxy.forward import gateway_headers, gateway_url
 from abgate_hooks.proxy.routes import Provider, Target
-from abgate_hooks.relay import BROKEN, blank, hang_up, headers_for_caller
+from abgate_hooks.relay import READ_ERRORS, abort_connection, headers_for_caller, redact
 from abgate_hooks.watchdog import Deadline
 
 
-async def send_on(
+async def send_to_gateway(
     client: ProviderClient, gateway: Provider, request: web.Request, body: bytes
 ) -> ClientResponse:
-    _, upstream = await client.first_answer(
+    _, upstream = await client.send_with_failover(
         (Target(gateway, ""),),
         lambda _: client.session.request(
             request.method,
@@ -30,7 +30,7 @@ async def send_on(
     return upstream
 
 
-async def copy_back(
+async def relay_unparsed(
     upstream: ClientResponse, provider: Provider, request: web.Request, limits: Limits
 ) -> web.StreamResponse:
     async with upstream:
@@ -40,12 +40,12 @@ async def copy_back(
             with Deadline(limits.watchdog, provider.timeout) as deadline:
                 await response.prepare(request)
                 if upstream.status >= 400 and provider.spends_key:
-                    await response.write(blank(provider.secrets, await read_all(upstream.content)))
+                    await response.write(redact(provider.secrets, await read_all(upstream.content)))
                 async for chunk in upstream.content.iter_any():
                     deadline.at = monotonic() + limits.caller_timeout
                     await response.write(chunk)
                     deadline.at = monotonic() + provider.timeout
                 await response.write_eof()
-        except (*BROKEN, TimeoutError, ConnectionError):
-            hang_up(request)  # the only way left to tell the caller that the answer is not whole
+        except (*READ_ERRORS, TimeoutError, ConnectionError):
+            abort_connection(request)  # the only way left to tell the caller that the answer is not whole
         return response

@@ -34,7 +34,7 @@ class Policy:
         return bool(self.access.consumers) or self.access.trusts_without_key(request)
 
     def guard_stored_keys(self, exchange: Exchange) -> None:
-        if exchange.model in self.routes.keyed and not self.may_spend_keys(exchange.request):
+        if exchange.model in self.routes.using_stored_keys and not self.may_spend_keys(exchange.request):
             message = (
                 "This model is served to local callers only. "
                 "To serve others, declare gateway.consumers or set gateway.allow_anonymous."

@@ -136,7 +136,7 @@ class Route:
 class Routes:
     by_alias: Mapping[str, Route]
     listed: tuple[str, ...] = ()  # every alias that callers may ask for, with those that a hook resolves
-    keyed: frozenset[str] = frozenset()  # the aliases that spend a stored key
+    using_stored_keys: frozenset[str] = frozenset()  # the aliases that spend a stored key
     gateway: Provider | None = None  # it takes whatever is not known here
 
     def chain(self, alias: str, key: str) -> Chain:

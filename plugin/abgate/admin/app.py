@@ -9,7 +9,7 @@ from multidict import MultiDict
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from abgate.admin import ab_tests, controls, evals, outcomes, playground, prompts, records, requests, stored
+from abgate.admin import ab_tests, evals, outcomes, playground, prompts, records, requests, rollout, stored
 from abgate.admin.auth import Tokens, matches
 from abgate.admin.dashboard import mount_dashboard
 from abgate.admin.fields import build, parse_fields
@@ -32,7 +32,7 @@ _MODULES = (
     requests,
     outcomes,
     ab_tests,
-    controls,
+    rollout,
     stored,
     evals,
 )
@@ -74,7 +74,7 @@ class Admin:
 
     async def _given(self, operation: Operation, request: web.Request) -> Struct | None:
         """The query, the body and the path as one Struct. Of two with the same field, the later counts."""
-        if operation.takes is None:
+        if operation.request_type is None:
             return None
         body = b""
         if request.method != hdrs.METH_GET:
@@ -85,9 +85,9 @@ class Admin:
             raise InputError(f"the body is not valid JSON: {error}") from None
         if not isinstance(in_body, dict):
             raise InputError("the body must be a JSON object")
-        in_query = {**request.query, **parse_fields(request.query, operation.takes)}
-        in_path = parse_fields(MultiDict(request.match_info), operation.takes)
-        return build({**in_query, **in_body, **in_path}, operation.takes)
+        in_query = {**request.query, **parse_fields(request.query, operation.request_type)}
+        in_path = parse_fields(MultiDict(request.match_info), operation.request_type)
+        return build({**in_query, **in_body, **in_path}, operation.request_type)
 
     def _authorize(self, request: web.Request, needs: Permission = "read") -> Person:
         presented, config = presented_key(request.headers), self._runtime.config

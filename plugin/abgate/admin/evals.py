@@ -10,7 +10,7 @@ from abgate.admin.operation import Accepted, Name, Operations
 from abgate.admin.roles import Person
 from abgate.admin.writes import Write, WriteAtRevision
 from abgate.config.settings import Reference
-from abgate.decide.verdict import Verdict
+from abgate.decide.eval_verdict import Verdict
 from abgate.evals.runs import Runs
 from abgate.rollout import actions, promotion
 from abgate.rollout.core import Rollout
@@ -72,7 +72,7 @@ async def start_run(
         await actions.check_revision(rollout, given.experiment, intent)
     request = RunRequest(eval=given.eval, experiment=given.experiment, model=given.model, prompt=given.prompt)
     run = await read_run(database, await runs.start_once(request, may_promote=person.may("move_traffic")))
-    await actions.explain_run(rollout, "run_started", run, intent)
+    await actions.record_run_reason(rollout, "run_started", run, intent)
     return await runs.ended(run.id) if given.wait else Accepted(run)
 
 
@@ -98,7 +98,7 @@ async def cancel_run(runs: Runs, rollout: Rollout, person: Person, given: Cancel
     """Cancel a run. The results that it has so far are kept."""
     run = await runs.cancel(given.id)
     if run.status == "cancelled":
-        await actions.explain_run(rollout, "run_cancelled", run, given.intent(person))
+        await actions.record_run_reason(rollout, "run_cancelled", run, given.intent(person))
     return run
 
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.inspect import CollectionType, FloatType, IntType, StrType, Type, type_info
 from multidict import MultiMapping
 
-from abgate.config.problems import ConfigError, spell
+from abgate.config.problems import ConfigError, format_key
 from abgate.errors import InputError
 
 
@@ -32,7 +32,7 @@ def problems_at(otherwise: str, **fields: str) -> Iterator[None]:
     except ConfigError as error:
         problems: dict[str, str] = {}
         for problem in error.problems:
-            keys = (spell(problem.key[:length]) for length in range(len(problem.key), 0, -1))
+            keys = (format_key(problem.key[:length]) for length in range(len(problem.key), 0, -1))
             problems.setdefault(
                 next((fields[key] for key in keys if key in fields), otherwise), problem.message
             )

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from abgate.admin.operation import ErrorAnswer, Operation
-from abgate.admin.roles import LEAST_ROLE
+from abgate.admin.roles import REQUIRED_ROLE
 
 Json = dict[str, Any]
 
@@ -27,7 +27,12 @@ _FAILURES = {
 
 def describe(operations: Sequence[Operation], prefix: str) -> Json:
     types = list(
-        {ErrorAnswer, *(each.gives for each in operations), *(each.takes for each in operations)} - {None}
+        {
+            ErrorAnswer,
+            *(each.response_type for each in operations),
+            *(each.request_type for each in operations),
+        }
+        - {None}
     )
     references, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schemas = dict(zip(types, references, strict=True))
@@ -52,14 +57,14 @@ def _one(operation: Operation, schemas: dict[Any, Json], components: Json) -> Js
     def content(kind: object) -> Json:
         return {"content": {"application/json": {"schema": schemas[kind]}}}
 
-    successes = {200: "Done.", 202: "Begun."} if operation.may_go_on else {200: "Done."}
+    successes = {200: "Done.", 202: "Begun."} if operation.is_async else {200: "Done."}
     described: Json = {
         "operationId": operation.handler.__name__,
         "summary": getdoc(operation.handler),
-        "description": f"It needs the role {LEAST_ROLE[operation.needs]}.",
+        "description": f"It needs the role {REQUIRED_ROLE[operation.needs]}.",
         "responses": {
             **{
-                str(status): {"description": text, **content(operation.gives)}
+                str(status): {"description": text, **content(operation.response_type)}
                 for status, text in successes.items()
             },
             **{
@@ -68,8 +73,8 @@ def _one(operation: Operation, schemas: dict[Any, Json], components: Json) -> Js
             },
         },
     }
-    if operation.takes:
-        fields = components[schemas[operation.takes]["$ref"].rpartition("/")[2]]
+    if operation.request_type:
+        fields = components[schemas[operation.request_type]["$ref"].rpartition("/")[2]]
         described |= _inputs(operation, fields)
     return described
 

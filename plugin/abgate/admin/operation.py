@@ -60,16 +60,16 @@ class Operation:
     returns: Any
 
     @property
-    def takes(self) -> type[Struct] | None:
+    def request_type(self) -> type[Struct] | None:
         return self.parameters.get("given")
 
     @property
-    def may_go_on(self) -> bool:
+    def is_async(self) -> bool:
         return Accepted in get_args(self.returns)
 
     @property
-    def gives(self) -> Any:
-        return get_args(self.returns)[0] if self.may_go_on else self.returns
+    def response_type(self) -> Any:
+        return get_args(self.returns)[0] if self.is_async else self.returns
 
     async def call(self, runtime: Runtime, person: Person, given: Struct | None) -> Any:
         own = {"person": person, "given": given}

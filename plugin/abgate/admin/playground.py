@@ -13,7 +13,7 @@ from abgate.config.settings import Reference
 from abgate.errors import InputError
 from abgate.evals.conversations import ROLES
 from abgate.evals.planning import plain_alias
-from abgate.evals.playground import Playground, Tried
+from abgate.evals.playground import Playground, TryResult
 from abgate.models.calls import ModelError, Question
 from abgate.rollout.authoring import MAX_PROMPT
 from abgate_hooks import Rejection
@@ -21,7 +21,7 @@ from abgate_hooks import Rejection
 operations = Operations()
 
 
-class Trial(Write, frozen=True, forbid_unknown_fields=True):
+class TryRequest(Write, frozen=True, forbid_unknown_fields=True):
     """With neither `prompt`, a reference, nor `system`, a text, the alias's own prompt is used."""
 
     model: Name
@@ -34,7 +34,7 @@ class Trial(Write, frozen=True, forbid_unknown_fields=True):
 
 
 @operations.add("POST", "/try", needs="write_prompts", max_body=4 << 20)
-async def try_prompt(catalog: Catalog, playground: Playground, given: Trial) -> Tried:
+async def try_prompt(catalog: Catalog, playground: Playground, given: TryRequest) -> TryResult:
     """Put a conversation to a model, once. Nothing is stored, and it is no evidence."""
     (tried,) = await playground.try_all([_question(catalog, given)])
     if isinstance(tried, ModelError):
@@ -42,20 +42,20 @@ async def try_prompt(catalog: Catalog, playground: Playground, given: Trial) -> 
     return tried
 
 
-def _question(catalog: Catalog, trial: Trial) -> Question:
-    model = plain_alias(catalog, trial.model)
-    if not all(message.get("role") in ROLES for message in trial.messages):
+def _question(catalog: Catalog, given: TryRequest) -> Question:
+    model = plain_alias(catalog, given.model)
+    if not all(message.get("role") in ROLES for message in given.messages):
         raise InputError(f"each message needs a role: {', '.join(ROLES)}")
-    if reserved := [name for name in NOT_PARAMS if name in trial.params]:
+    if reserved := [name for name in NOT_PARAMS if name in given.params]:
         raise InputError(f"params.{reserved[0]} belongs to the request, and cannot be set here")
-    prompt = _prompt(catalog, trial)
-    system = prompt.fill(trial.variables) if prompt else None
-    return Question(model, trial.messages, prompt=system, params=trial.params, tools=trial.tools)
+    prompt = _prompt(catalog, given)
+    system = prompt.fill(given.variables) if prompt else None
+    return Question(model, given.messages, prompt=system, params=given.params, tools=given.tools)
 
 
-def _prompt(catalog: Catalog, trial: Trial) -> ResolvedPrompt | None:
-    if trial.system is None:
-        return catalog.prompts.resolve(trial.prompt) if trial.prompt else catalog.prompt_of.get(trial.model)
-    if trial.prompt:
+def _prompt(catalog: Catalog, given: TryRequest) -> ResolvedPrompt | None:
+    if given.system is None:
+        return catalog.prompts.resolve(given.prompt) if given.prompt else catalog.prompt_of.get(given.model)
+    if given.prompt:
         raise InputError("give either prompt or system, not both")
-    return ResolvedPrompt("draft", trial.system, {})
+    return ResolvedPrompt("draft", given.system, {})

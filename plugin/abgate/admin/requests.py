@@ -5,7 +5,7 @@ from msgspec import Struct
 from abgate.admin.operation import Operations
 from abgate.catalog.resolved import Catalog
 from abgate.errors import InputError, require_choice
-from abgate.store.browse import ENDINGS, RequestFilter, browse
+from abgate.store.browse import REQUEST_OUTCOMES, RequestFilter, browse
 from abgate.store.database import Database
 from abgate.store.listed import ListedRequest
 from abgate.store.writer import Writer
@@ -34,7 +34,7 @@ async def list_requests(
 def check_filter(catalog: Catalog, wanted: RequestFilter) -> None:
     """Tests, variants, labels and scores are not checked: the store holds earlier ones too."""
     if wanted.outcome is not None:
-        require_choice("outcome", wanted.outcome, [*ENDINGS, *catalog.config.experiments.metrics])
+        require_choice("outcome", wanted.outcome, [*REQUEST_OUTCOMES, *catalog.config.experiments.metrics])
     if wanted.segment is not None:
         name, colon, _ = wanted.segment.partition(":")
         tests = (test for test in catalog.tests.values() if wanted.experiment in (None, test.name))

@@ -9,7 +9,7 @@ from abgate.errors import ForbiddenError
 Permission = Literal["read", "write_prompts", "run_evals", "move_traffic", "send_feedback"]
 
 _ROLES: tuple[AdminRole, ...] = get_args(AdminRole)  # each may do all that those before it may
-LEAST_ROLE: dict[Permission, AdminRole] = {
+REQUIRED_ROLE: dict[Permission, AdminRole] = {
     "read": "viewer",
     "write_prompts": "editor",  # and try them
     "run_evals": "editor",
@@ -26,10 +26,10 @@ class Person:
     role: AdminRole
 
     def may(self, permission: Permission) -> bool:
-        return _ROLES.index(self.role) >= _ROLES.index(LEAST_ROLE[permission])
+        return _ROLES.index(self.role) >= _ROLES.index(REQUIRED_ROLE[permission])
 
     def require(self, permission: Permission) -> None:
         if not self.may(permission):
             raise ForbiddenError(
-                f"this needs the role {LEAST_ROLE[permission]}, and {self.name!r} has the role {self.role}"
+                f"this needs the role {REQUIRED_ROLE[permission]}, and {self.name!r} has the role {self.role}"
             )

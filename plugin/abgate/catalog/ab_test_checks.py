@@ -7,7 +7,7 @@ from itertools import pairwise
 from abgate.catalog.references import EVALS, JUDGE, MODELS, References
 from abgate.config.gateway_checks import HEADER_NAME, check_unique, check_weights
 from abgate.config.problems import Key
-from abgate.config.settings import AbTest, MarginText, OnlineScore, Ramp
+from abgate.config.settings import AbTest, MarginText, OnlineScoreRule, Ramp
 from abgate.errors import InputError, suggest
 from abgate.margin import Margin
 
@@ -72,7 +72,7 @@ class AbTestChecks(References):
             hint = suggest(assign_by.lower(), (*_ASSIGN_BY, "header:NAME"))
             self.findings.add((*self.key, "assign_by"), f"{assign_by!r} is not known; {hint}")
 
-    def _online_score(self, name: str, rule: OnlineScore) -> None:
+    def _online_score(self, name: str, rule: OnlineScoreRule) -> None:
         key = (*self.key, "online_scores", name)
         if name in self.experiments.metrics:
             self.findings.add(key, "has the name of an outcome in ai.experiments.metrics; rename one of them")

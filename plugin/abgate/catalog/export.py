@@ -5,7 +5,7 @@ from typing import Any
 
 from abgate.catalog.resolved import Catalog
 from abgate.catalog.stored import StoredTest, usable_versions
-from abgate.config.settings import BASE, Alias, PromptVersion
+from abgate.config.settings import BASE_SUFFIX, Alias, PromptVersion
 from abgate.config.tree import to_tree
 
 Tree = dict[str, Any]
@@ -16,7 +16,7 @@ def effective_tree(catalog: Catalog, file: Tree) -> Tree:
     tree: Tree = _copy(file)
     if catalog.declared.settings.ai.experiments is None:
         return tree
-    tests = catalog.definitions.stored_tests.values()
+    tests = catalog.merged.stored_tests.values()
     for each in usable_versions(catalog.declared, catalog.stored.versions):
         prompt = _section(tree, "ai", "experiments", "prompts", each.prompt_name)
         text = PromptVersion(system=each.system, variables=each.variables)
@@ -37,9 +37,9 @@ def _give_alias_to_test(catalog: Catalog, tree: Tree, test: StoredTest) -> None:
     aliases[test.alias] = {**hosts_keys, "ab_test": test.name}
     declared = catalog.declared.settings.ai.models.get(test.alias, Alias())
     if declared.provider or declared.canary:
-        base = test.alias + BASE
+        base = test.alias + BASE_SUFFIX
         while base in aliases:
-            base += BASE
+            base += BASE_SUFFIX
         for holder, key in list(_alias_references(experiments)):
             if holder.get(key) == test.alias:
                 holder[key], aliases[base] = base, entry

@@ -11,11 +11,11 @@ from abgate.catalog.stored import Stored, StoredTest, StoredVersion, add_tests, 
 from abgate.catalog.validator import check_stored_keys, validate_stored_test
 from abgate.config.load import Config
 from abgate.config.problems import Finding, Findings, Key
-from abgate.config.settings import OnlineScore, Variant
+from abgate.config.settings import OnlineScoreRule, Variant
 
 
 @dataclass(frozen=True)
-class Definitions:
+class MergedConfig:
     """Where the two disagree, the config wins. The findings' keys start inside the stored test."""
 
     declared: Config
@@ -27,12 +27,12 @@ class Definitions:
     contradicted: Sequence[StoredVersion]  # the config has other text under their names
 
 
-def merge(declared: Config, bound: OnlineScores, stored: Stored) -> Definitions:
+def merge(declared: Config, bound: OnlineScores, stored: Stored) -> MergedConfig:
     """`bound` holds the scores of the config's tests."""
     if not (stored.versions or stored.tests):
         names = declared.experiments.ab_tests if declared.settings.ai.experiments else {}
         own = {name: bound[name] for name in bound if name in names}
-        return Definitions(declared, stored, declared, own, stored_tests={}, unsupported={}, contradicted=())
+        return MergedConfig(declared, stored, declared, own, stored_tests={}, unsupported={}, contradicted=())
     config = add_versions(declared, stored.versions)
     prompts, declared_tests = config.experiments.prompts, declared.experiments.ab_tests
     contradicted = [
@@ -53,7 +53,7 @@ def merge(declared: Config, bound: OnlineScores, stored: Stored) -> Definitions:
             unsupported[name] = found
         else:
             in_effect[name], scores[name] = test, bound_now
-    return Definitions(
+    return MergedConfig(
         declared=declared,
         stored=stored,
         config=add_tests(config, in_effect.values()),
@@ -98,7 +98,7 @@ def _is_same_test(config: Config, test: StoredTest) -> bool:
             return stored
         return replace(stored, model=theirs.model, prompt=stored.prompt or theirs.prompt)
 
-    def score_as_declared(name: str, rule: OnlineScore) -> OnlineScore:
+    def score_as_declared(name: str, rule: OnlineScoreRule) -> OnlineScoreRule:
         if rule.own_judge and rule.own_judge.model in split and name in declared.online_scores:
             return replace(
                 rule, options=rule.options | {"judge": declared.online_scores[name].options.get("judge")}

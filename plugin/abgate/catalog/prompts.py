@@ -39,7 +39,7 @@ class ResolvedPrompt:
         return template.fill(self.template, self.defaults)
 
 
-class Prompts:
+class PromptLibrary:
     def __init__(self, declared: Mapping[str, Prompt], overrides: Mapping[str, str]) -> None:
         self.declared = declared
         # Another host, on a newer config, may have set an override that this one cannot follow.

@@ -23,7 +23,7 @@ class References:
         return self.config.settings.ai.experiments or Experiments()
 
     def check_plain_alias(self, name: str, key: Key) -> None:
-        if self.config.passes_on(name):
+        if self.config.is_passed_through(name):
             return
         if nested := self.config.alias_keys.get(name, frozenset()) & {"ab_test", "routing_policy"}:
             message = f"{name!r} has {min(nested)}; name a plain alias, since experiments cannot be nested"

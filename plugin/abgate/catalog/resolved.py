@@ -7,8 +7,8 @@ from urllib.parse import quote
 from msgspec import structs
 
 from abgate.catalog.identity import live_revision, sent_by
-from abgate.catalog.merge import Definitions, merge
-from abgate.catalog.prompts import Prompts, ResolvedPrompt
+from abgate.catalog.merge import MergedConfig, merge
+from abgate.catalog.prompts import PromptLibrary, ResolvedPrompt
 from abgate.catalog.scores import OnlineScores
 from abgate.catalog.stored import Stored, StoredTest
 from abgate.config.load import Config
@@ -62,9 +62,9 @@ class ResolvedTest:
 class Catalog:
     """All that is in effect, from the config and the store. Build one with `resolve`."""
 
-    definitions: Definitions
+    merged: MergedConfig
     config: Config  # with the stored versions and tests in it
-    prompts: Prompts
+    prompts: PromptLibrary
     tests: Mapping[str, ResolvedTest]
     online_scores: OnlineScores
     evals: Mapping[str, Eval]
@@ -76,16 +76,16 @@ class Catalog:
     @property
     def declared(self) -> Config:
         """The config as its file has it."""
-        return self.definitions.declared
+        return self.merged.declared
 
     @property
     def stored(self) -> Stored:
-        return self.definitions.stored
+        return self.merged.stored
 
     @property
     def unsupported(self) -> Mapping[str, Sequence[Finding]]:
         """The stored tests that are left out, with what keeps this config from serving each."""
-        return self.definitions.unsupported
+        return self.merged.unsupported
 
     def test(self, name: str) -> ResolvedTest:
         if name not in self.tests:
@@ -99,7 +99,7 @@ class Catalog:
         return self.config.models_behind(alias)
 
     def with_overrides(self, overrides: Mapping[str, str]) -> "Catalog":
-        return self if overrides == self.prompts.overrides else _resolve(self.definitions, overrides)
+        return self if overrides == self.prompts.overrides else _resolve(self.merged, overrides)
 
     def with_stored(self, stored: Stored) -> "Catalog":
         if stored == self.stored:
@@ -114,22 +114,22 @@ def resolve(
     return _resolve(merge(config, online_scores, stored or Stored()), overrides)
 
 
-def _resolve(definitions: Definitions, overrides: Mapping[str, str]) -> Catalog:
-    config = definitions.config
+def _resolve(merged: MergedConfig, overrides: Mapping[str, str]) -> Catalog:
+    config = merged.config
     ai = config.settings.ai
     experiments = ai.experiments or Experiments()
-    prompts = Prompts(experiments.prompts, overrides)
+    prompts = PromptLibrary(experiments.prompts, overrides)
     tests = {
-        name: _test(config, prompts, name, spec, definitions.stored_tests.get(name))
+        name: _test(config, prompts, name, spec, merged.stored_tests.get(name))
         for name, spec in experiments.ab_tests.items()
     }
     test_of = {name: tests[alias.ab_test] for name, alias in ai.models.items() if alias.ab_test}
     return Catalog(
-        definitions=definitions,
+        merged=merged,
         config=config,
         prompts=prompts,
         tests=tests,
-        online_scores=definitions.online_scores,
+        online_scores=merged.online_scores,
         evals=experiments.evals,
         metrics=experiments.metrics,
         pricing=ai.pricing,
@@ -139,7 +139,7 @@ def _resolve(definitions: Definitions, overrides: Mapping[str, str]) -> Catalog:
 
 
 def _test(
-    config: Config, prompts: Prompts, name: str, spec: AbTest, stored: StoredTest | None
+    config: Config, prompts: PromptLibrary, name: str, spec: AbTest, stored: StoredTest | None
 ) -> ResolvedTest:
     variants = tuple(_variant(config, prompts, name, variant) for variant in spec.variants)
     total = sum(variant.weight for variant in spec.variants)
@@ -156,7 +156,7 @@ def _test(
     )
 
 
-def _variant(config: Config, prompts: Prompts, test: str, spec: Variant) -> ResolvedVariant:
+def _variant(config: Config, prompts: PromptLibrary, test: str, spec: Variant) -> ResolvedVariant:
     reference = config.prompt_reference(spec)
     prompt = prompts.resolve(reference) if reference else None
     sent = sent_by(spec, prompt, config.models_behind(spec.model))

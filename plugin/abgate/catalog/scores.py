@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from abgate.catalog.references import TESTS, References
 from abgate.config.load import Config
 from abgate.config.problems import Findings
-from abgate.config.settings import AbTest, Experiments, OnlineScore
+from abgate.config.settings import AbTest, Experiments, OnlineScoreRule
 from abgate.errors import InputError
 from abgate.fingerprint import fingerprint
 
@@ -54,7 +54,7 @@ def bind_test_scores(config: Config, name: str, test: AbTest, findings: Findings
     return scores
 
 
-def _bind(config: Config, rule: OnlineScore) -> ResolvedScore:
+def _bind(config: Config, rule: OnlineScoreRule) -> ResolvedScore:
     from abgate.scoring.binding import bind  # most gateways never need the scorers
 
     bound = bind(rule, folder=config.folder, judge=config.experiments.judge)

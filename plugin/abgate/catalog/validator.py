@@ -33,11 +33,11 @@ def check_stored_keys(
     config: Config, test: StoredTest, models: Mapping[Key, str], findings: Findings
 ) -> None:
     """Refuse each of `models` that spends a stored key, where anyone may call the test's alias."""
-    gateway, keyed = config.settings.gateway, config.routes.keyed
-    if gateway.consumers or gateway.allow_anonymous or test.alias in keyed:
+    gateway, using_stored_keys = config.settings.gateway, config.routes.using_stored_keys
+    if gateway.consumers or gateway.allow_anonymous or test.alias in using_stored_keys:
         return
     for key, model in models.items():
-        if model in keyed:
+        if model in using_stored_keys:
             message = (
                 f"{model!r} spends a stored key, which the callers of {test.alias!r} may not; "
                 "choose another model, or declare gateway.consumers"

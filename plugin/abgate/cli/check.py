@@ -12,7 +12,7 @@ from abgate.catalog.notes import notes_on
 from abgate.catalog.resolved import Catalog
 from abgate.cli import BAD_INPUT, DONE, add_config_option, add_json_option
 from abgate.config.document import dump_document, read_document
-from abgate.config.problems import ConfigError, spell
+from abgate.config.problems import ConfigError, format_key
 from abgate.config.routing import keyless_providers
 from abgate.config.schema import config_schema
 from abgate.config.settings import Experiments
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     except ConfigError as error:
         if not args.json:
             raise
-        problems = [{**problem._asdict(), "key": spell(problem.key)} for problem in error.problems]
+        problems = [{**problem._asdict(), "key": format_key(problem.key)} for problem in error.problems]
         print(json.dumps({"ok": False, "problems": problems}, indent=2))
         return BAD_INPUT
     ai = catalog.declared.settings.ai
@@ -69,9 +69,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _effective_yaml(catalog: Catalog, path: Path) -> str:
     """Raises ConfigError where the file contradicts the store, as a reload would."""
-    tree, unread = read_document(path)
-    if unread:  # a host's file may have keys or tags that would be lost
-        raise ConfigError(unread)
+    tree, yaml_problems = read_document(path)
+    if yaml_problems:  # a host's file may have keys or tags that would be lost
+        raise ConfigError(yaml_problems)
     merged = catalog.with_stored(read_store_of(catalog.declared))
     refuse_contradictions(None, merged)
     return dump_document(effective_tree(merged, tree))

@@ -38,7 +38,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _copy(source: str, target: str) -> dict[str, int]:
-    async with open_database(source, create=False) as reading, open_database(target, patient=True) as writing:
+    async with (
+        open_database(source, create=False) as reading,
+        open_database(target, long_running=True) as writing,
+    ):
         return await copy_store(reading, writing, _show_progress)
 
 

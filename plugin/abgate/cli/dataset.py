@@ -11,7 +11,7 @@ from abgate.datasets.rows import write_table
 from abgate.datasets.spool import Spool
 from abgate.errors import InputError
 from abgate.evals.captured import dataset_row
-from abgate.files import keep_earlier, refuse_overwriting
+from abgate.files import back_up, refuse_overwriting
 from abgate.loading import load_for_reading
 from abgate.reports.numbers import count
 from abgate.runtime.process import Runtime
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     refuse_overwriting([args.output], [args.config, catalog.config.experiments.store])
     rows = Spool[dict[str, object]]()
     cases, corrected = asyncio.run(_read_into(rows, catalog, args.experiment, args.label))
-    keep_earlier(args.output)  # it may hold answers that were filled in by hand
+    back_up(args.output)  # it may hold answers that were filled in by hand
     write_table(args.output, rows)
     if args.json:
         print(json.dumps({"output": str(args.output), "cases": cases, "with_expected": corrected}))

@@ -93,7 +93,7 @@ def _write_files(folder: Path, real_model: str | None) -> Path:
 
 
 async def _show_store(runtime: Runtime) -> None:
-    await runtime.writer.flush(patience=10)
+    await runtime.writer.flush(timeout=10)
     print("\nThe store now holds")
     for table in _TABLES:
         print(f"   {await count_rows(runtime.database, table):>6,} rows in {table}")

@@ -18,7 +18,7 @@ from abgate.reports.export import Export, Row, metric_columns
 from abgate.reports.numbers import count
 from abgate.runtime.process import Runtime
 from abgate.store.database import Reader
-from abgate.store.export import Selection, stored_revisions
+from abgate.store.export import ExportScope, stored_revisions
 from abgate.store.ledger import read_ledgers
 from abgate.traffic.outcome_reports import read_time
 
@@ -86,7 +86,7 @@ async def _plan(reader: Reader, catalog: Catalog, args: argparse.Namespace) -> E
     ]
     return Export(
         reader,
-        Selection(name, revisions, since),
+        ExportScope(name, revisions, since),
         metrics=metric_columns(declared, {measure for tally in tallies for measure in tally.measures}),
         segments=list(dict.fromkeys(segments)),
     )

@@ -12,15 +12,15 @@ from abgate.cli.run_request import load_for_calls
 from abgate.decide.agreement import Agreement, agreement
 from abgate.decide.paired import exceeds_error_limit
 from abgate.errors import InputError
-from abgate.evals.judge_trial import Difference, JudgeTrial
+from abgate.evals.judge_calibration import Disagreement, JudgeCalibration
 from abgate.evals.planning import choose_judge
-from abgate.loop import run_fast
+from abgate.loop import run_with_uvloop
 from abgate.models.client import ModelClient
 from abgate.reports.numbers import count, money, percent
 from abgate.reports.progress import show_progress
 from abgate.reports.terminal import printable
 
-_MOST_SHOWN = 20
+_MAX_SHOWN = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,16 +41,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     logging.getLogger("abgate.proxy").setLevel(logging.ERROR)  # the results tell of each failure once
-    trial = run_fast(_carry_out(args))
-    found = agreement(trial.matrix)
+    calibration = run_with_uvloop(_calibrate(args))
+    found = agreement(calibration.matrix)
     if args.json:
-        print(msgspec.json.encode(_as_json(trial, found)).decode())
+        print(msgspec.json.encode(_as_json(calibration, found)).decode())
     else:
-        print("\n".join(_lines(trial, found)))
-    return INCONCLUSIVE if exceeds_error_limit(trial.errors, trial.total) else DONE
+        print("\n".join(_lines(calibration, found)))
+    return INCONCLUSIVE if exceeds_error_limit(calibration.errors, calibration.total) else DONE
 
 
-async def _carry_out(args: argparse.Namespace) -> JudgeTrial:
+async def _calibrate(args: argparse.Namespace) -> JudgeCalibration:
     if not args.rubric.strip():
         raise InputError("--rubric is empty; say what a good answer does")
     if not args.judge and not Path(args.config).exists():
@@ -60,12 +60,12 @@ async def _carry_out(args: argparse.Namespace) -> JudgeTrial:
         raise InputError("the config has no judge; name one with --judge")
     catalog.config.require_secrets(judge.model)
     async with ModelClient(catalog.config) as models:
-        trial = JudgeTrial(args.labels, args.rubric, judge, models.ask)
-        await show_progress(trial.run(), lambda: trial.done, trial.total)
-    return trial
+        calibration = JudgeCalibration(args.labels, args.rubric, judge, models.ask)
+        await show_progress(calibration.run(), lambda: calibration.done, calibration.total)
+    return calibration
 
 
-def _as_json(trial: JudgeTrial, found: Agreement | None) -> dict[str, object]:
+def _as_json(calibration: JudgeCalibration, found: Agreement | None) -> dict[str, object]:
     figures = (
         msgspec.structs.asdict(found)
         if found
@@ -73,30 +73,31 @@ def _as_json(trial: JudgeTrial, found: Agreement | None) -> dict[str, object]:
     )
     return {
         **figures,
-        "errors": trial.errors,
-        "unlabelled": trial.unlabelled,
-        "judge_calls": trial.meter.calls,
-        "judge_cost": trial.meter.cost,
-        "differences": trial.differences,
+        "errors": calibration.errors,
+        "unlabelled": calibration.unlabelled,
+        "judge_calls": calibration.meter.calls,
+        "judge_cost": calibration.meter.cost,
+        "differences": calibration.disagreements,
     }
 
 
-def _lines(trial: JudgeTrial, found: Agreement | None) -> Iterator[str]:
+def _lines(calibration: JudgeCalibration, found: Agreement | None) -> Iterator[str]:
     if found:
         yield from _figures(found)
-    if trial.errors:
-        yield f"The judge erred on {trial.errors:,} of {count(trial.total, 'answer')}; they are left out."
-    if exceeds_error_limit(trial.errors, trial.total):
+    if calibration.errors:
+        total = count(calibration.total, "answer")
+        yield f"The judge erred on {calibration.errors:,} of {total}; they are left out."
+    if exceeds_error_limit(calibration.errors, calibration.total):
         yield "Inconclusive: that is too many."
-    if trial.unlabelled:
-        yield f"Left out: {count(trial.unlabelled, 'row')} with no label."
-    cost = "have no price" if trial.meter.cost is None else f"cost {money(trial.meter.cost)}"
-    yield f"The judge's {count(trial.meter.calls, 'call')} {cost}."
-    differences = trial.differences
-    for difference in differences[:_MOST_SHOWN]:
-        yield from _describe(difference)
-    if len(differences) > _MOST_SHOWN:
-        yield f"\n{len(differences) - _MOST_SHOWN:,} more differ; --json lists them all."
+    if calibration.unlabelled:
+        yield f"Left out: {count(calibration.unlabelled, 'row')} with no label."
+    cost = "have no price" if calibration.meter.cost is None else f"cost {money(calibration.meter.cost)}"
+    yield f"The judge's {count(calibration.meter.calls, 'call')} {cost}."
+    disagreements = calibration.disagreements
+    for disagreement in disagreements[:_MAX_SHOWN]:
+        yield from _describe(disagreement)
+    if len(disagreements) > _MAX_SHOWN:
+        yield f"\n{len(disagreements) - _MAX_SHOWN:,} more differ; --json lists them all."
 
 
 def _figures(found: Agreement) -> Iterator[str]:
@@ -114,12 +115,12 @@ def _figures(found: Agreement) -> Iterator[str]:
         yield "This agreement is no better than chance."
 
 
-def _describe(difference: Difference) -> Iterator[str]:
-    kind = {"pass": "False pass", "fail": "False failure", None: "Error"}[difference.verdict]
-    yield f"\n{kind}: {printable(difference.id or difference.place)}"
+def _describe(disagreement: Disagreement) -> Iterator[str]:
+    kind = {"pass": "False pass", "fail": "False failure", None: "Error"}[disagreement.verdict]
+    yield f"\n{kind}: {printable(disagreement.id or disagreement.place)}"
     for name, text in (
-        ("input", difference.input),
-        ("response", difference.response),
-        ("judge", difference.reason),
+        ("input", disagreement.input),
+        ("response", disagreement.response),
+        ("judge", disagreement.reason),
     ):
         yield f"  {name:<9} {printable(text[:200])}"

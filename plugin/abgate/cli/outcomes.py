@@ -15,7 +15,7 @@ from abgate.datasets.rows import Table, read_table
 from abgate.errors import InputError
 from abgate.evidence.metrics import outcome_metrics
 from abgate.loading import load_for_reading
-from abgate.loop import run_fast
+from abgate.loop import run_with_uvloop
 from abgate.store.database import PAUSE_FOR_OTHER_WRITERS
 from abgate.store.outcome_staging import staged
 from abgate.store.outcomes import Receipt, Reported, add_outcomes
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     unused = [name for name in table.columns if name not in _COLUMNS]
     if unused and (absent := [name for name in _COLUMNS if name not in table.columns]):
         print(f"Note: ignoring {', '.join(unused)}. The file has no {' or '.join(absent)}.", file=sys.stderr)
-    receipt = run_fast(_import(args.file, table, experiments))
+    receipt = run_with_uvloop(_import(args.file, table, experiments))
     if args.json:
         print(msgspec.json.format(msgspec.json.encode(receipt)).decode())
     else:

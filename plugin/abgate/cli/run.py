@@ -13,18 +13,18 @@ from functools import partial
 from abgate.cli import DONE, INCONCLUSIVE, INTERRUPTED, add_config_option
 from abgate.cli.compare import add_report_options, report
 from abgate.cli.run_files import check_outputs, write_results_files
-from abgate.cli.run_request import add_request_options, config_for, request_of
+from abgate.cli.run_request import add_request_options, catalog_for, request_of
 from abgate.compare.gates import min_pass_rate
 from abgate.compare.results import RecordedResults
 from abgate.compare.summary import summarize
 from abgate.compare.variants import align_variants
 from abgate.config.routing import keyless_providers
 from abgate.config.settings import Concurrency
-from abgate.decide.verdict import Verdict, describe_errors, verdict
+from abgate.decide.eval_verdict import Verdict, describe_errors, verdict
 from abgate.errors import InputError
 from abgate.evals.execution import Execution
 from abgate.evals.runs import RunOptions, Runs
-from abgate.loop import run_fast
+from abgate.loop import run_with_uvloop
 from abgate.reports.numbers import count, money
 from abgate.reports.progress import show_progress
 from abgate.reports.terminal import printable
@@ -50,12 +50,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     logging.getLogger("abgate.proxy").setLevel(logging.ERROR)  # the results tell of each failure once
-    return run_fast(_run(args, request_of(args)))
+    return run_with_uvloop(_run(args, request_of(args)))
 
 
 async def _run(args: argparse.Namespace, request: RunRequest) -> int:
     is_new = args.resume is None and args.rescore is None
-    async with Runtime(await config_for(args, request), creates_store=is_new) as runtime:
+    async with Runtime(await catalog_for(args, request), creates_store=is_new) as runtime:
         if args.promote and runtime.config.experiments.auto_promotion is None:
             raise InputError("--promote needs an auto_promotion block in the config")
         options = RunOptions(
@@ -78,7 +78,7 @@ async def _run(args: argparse.Namespace, request: RunRequest) -> int:
         found = verdict(counts, confidence_of(runtime.config), experiment=ended.experiment, goal=goal)
     status = _report(args, ended, results, found)
     if counts.too_many_errors:
-        retry = _again(args, ended)
+        retry = _retry_command(args, ended)
         print(f"Inconclusive: {describe_errors(counts)}. To retry them: {retry}", file=sys.stderr)
         return INCONCLUSIVE if status == DONE else status
     return status
@@ -103,7 +103,7 @@ async def _watch(execution: Execution) -> Run:
         return await show_progress(execution.ended(), lambda: execution.done, execution.total)
 
 
-def _again(args: argparse.Namespace, ended: Run) -> str:
+def _retry_command(args: argparse.Namespace, ended: Run) -> str:
     """The command that does what a run missed or erred on."""
     config = [] if args.config == "abgate.yaml" else ["-c", args.config]
     kept = [f"--{name}={value}" for name in ("store", "concurrency") if (value := getattr(args, name))]
@@ -117,7 +117,7 @@ def _again(args: argparse.Namespace, ended: Run) -> str:
 
 
 def _stopped(args: argparse.Namespace, ended: Run, notes: list[str]) -> int:
-    resume = f"{ended.done:,} of {ended.total:,} results are stored. To go on: {_again(args, ended)}"
+    resume = f"{ended.done:,} of {ended.total:,} results are stored. To go on: {_retry_command(args, ended)}"
     if ended.status == "failed":
         raise InputError("\n".join([f"the run stopped: {printable(ended.error or '')}", *notes, resume]))
     print(f"The run was {ended.status}. {resume}", file=sys.stderr)

@@ -9,7 +9,7 @@ from abgate.compare.results_file import results_path, write_results
 from abgate.config.load import Config
 from abgate.evals.job import Job
 from abgate.evals.recorded import recorded_results
-from abgate.files import keep_earlier, refuse_overwriting
+from abgate.files import back_up, refuse_overwriting
 from abgate.store.database import Reader
 from abgate.store.recipes import RunRequest
 from abgate.store.runs import read_recipe
@@ -30,7 +30,7 @@ async def write_results_files(reader: Reader, run_id: int, job: Job) -> list[Rec
     variants = await recorded_results(reader, run_id, dict(enumerate(names)))
     for results in variants:
         path = results_path(Path(), results.name)
-        keep_earlier(path)
+        back_up(path)
         write_results(path, results)
         results.source = str(path)
         print(f"Wrote {path}", file=sys.stderr)

@@ -70,7 +70,7 @@ def request_of(args: argparse.Namespace) -> RunRequest:
     return request
 
 
-async def config_for(args: argparse.Namespace, request: RunRequest) -> Catalog:
+async def catalog_for(args: argparse.Namespace, request: RunRequest) -> Catalog:
     store = Path(args.store).expanduser() if args.store else None
     if _has_config(args.config):
         return load_for_calls(args.config, store=store)

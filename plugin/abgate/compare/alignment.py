@@ -9,8 +9,8 @@ from pathlib import PurePath
 
 from abgate.compare.columns import COST, CUT_OFF, ID, RESPONSE, Column, Columns, examples, quoted_examples
 from abgate.compare.comparison import ComparedRun, Comparison, LeftOut, is_derived_id
+from abgate.compare.headings import USUAL_INPUTS, by_key, is_standard
 from abgate.compare.results import Grade, Results
-from abgate.compare.roles import USUAL_INPUTS, by_key, is_standard
 from abgate.compare.scales import Scale, find_scale
 from abgate.errors import InputError
 

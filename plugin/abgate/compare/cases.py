@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from abgate.compare.comparison import ComparedRun, Comparison
+from abgate.compare.headings import USUAL_INPUTS, by_key
 from abgate.compare.marks import outcome
 from abgate.compare.results import CaseResult, ScoreResult
-from abgate.compare.roles import USUAL_INPUTS, by_key
 from abgate.compare.scales import grade_text
 
 

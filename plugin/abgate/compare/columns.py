@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
 from typing import Any, Literal, NamedTuple
 
+from abgate.compare.headings import by_key
 from abgate.compare.results import Results
-from abgate.compare.roles import by_key
 from abgate.errors import InputError
 
 _ABOUT_THE_CASE = ("id", "cell", "expected")  # usually the same in every run, and then held only once

@@ -7,8 +7,8 @@ from operator import attrgetter, itemgetter
 from abgate.compare.alignment import score_heading
 from abgate.compare.columns import RESPONSE, Column
 from abgate.compare.comparison import ComparedRun, Comparison
+from abgate.compare.headings import by_key, is_standard
 from abgate.compare.marks import change_marks
-from abgate.compare.roles import by_key, is_standard
 from abgate.datasets.cells import as_cell
 
 _BATCH = 256  # rows

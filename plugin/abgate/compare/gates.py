@@ -11,7 +11,7 @@ from abgate.decide.paired import Pairs, fewest_changes
 from abgate.errors import InputError
 from abgate.margin import Margin
 
-Status = Literal["passed", "failed", "inconclusive"]
+GateStatus = Literal["passed", "failed", "inconclusive"]
 
 _NOTHING_PASSES = "no case passes in either run, so nothing could get worse; check the scorer"
 
@@ -19,7 +19,7 @@ _NOTHING_PASSES = "no case passes in either run, so nothing could get worse; che
 class Gate(Struct, frozen=True):
     name: str
     run: str
-    status: Status
+    status: GateStatus
     reason: str
 
 
@@ -69,7 +69,7 @@ def not_worse_by(comparison: Comparison, summary: Summary, margin: Margin) -> It
         yield Gate(f"not-worse-by {margin} ({change.score})", change.run, status, reason)
 
 
-def overall(gates: Iterable[Gate]) -> Status:
+def overall(gates: Iterable[Gate]) -> GateStatus:
     statuses = {gate.status for gate in gates}
     return _status(surely="failed" in statuses, possibly="inconclusive" in statuses)
 
@@ -84,7 +84,7 @@ def _ordered_scores(
             yield change, comparison.pairs(runs[change.run], change.score)
 
 
-def _regression(pairs: Pairs, change: ScoreChange, summary: Summary) -> tuple[Status, str]:
+def _regression(pairs: Pairs, change: ScoreChange, summary: Summary) -> tuple[GateStatus, str]:
     baseline, alpha = summary.runs[0].name, summary.alpha
     readings = [pairs]
     if pairs.erred and pairs.compared:  # try the best and the worst that the missing scores could have been
@@ -106,7 +106,7 @@ def _regression(pairs: Pairs, change: ScoreChange, summary: Summary) -> tuple[St
     return "passed", f"not worse than {baseline}"
 
 
-def _within(pairs: Pairs, margin: Margin, summary: Summary) -> tuple[Status, str]:
+def _within(pairs: Pairs, margin: Margin, summary: Summary) -> tuple[GateStatus, str]:
     baseline = summary.runs[0].name
     if pairs.pass_fail and margin.size >= 1:
         return "inconclusive", margin.why_too_wide("a pass rate")
@@ -124,7 +124,7 @@ def _erred(pairs: Pairs) -> str:
     return f"{pairs.erred:,} of {pairs.erred + pairs.compared:,} cases erred; run them again"
 
 
-def _status(*, surely: bool, possibly: bool) -> Status:
+def _status(*, surely: bool, possibly: bool) -> GateStatus:
     """From whether the gate surely fails, and whether it possibly does."""
     return "failed" if surely else "inconclusive" if possibly else "passed"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from abgate.compare.headings import FIGURES, REQUIRED, SENT, ScoreColumns, find_columns
 from abgate.compare.results import Batch, CaseResult, Grade, RecordedResults, Results, ScoreResult
-from abgate.compare.roles import FIGURES, REQUIRED, SENT, ScoreColumns, find_roles
 from abgate.compare.scales import grade_text, read_grade
 from abgate.datasets.cells import as_cell, read_number
 from abgate.datasets.layout import column_key
@@ -31,35 +31,37 @@ class FileResults(Results):
     def __init__(self, path: Path) -> None:
         self.source = str(path)
         self._sheet = read_sheet(path, wanted=REQUIRED)
-        self._roles = roles = find_roles(self._sheet.columns, self.source)
+        self._positions = positions = find_columns(self._sheet.columns, self.source)
         self._read_grade = _GradesByCell().__getitem__
         first = next(iter(self._sheet), None)
         if first is None:
             raise InputError(f"{path} has a header but no rows")
         names = (self._fixed(row, "experiment_name").strip() for row in self._sheet)
         self.name = next(filter(None, names), path.stem)
-        self.score_names = list(roles.scores)
-        self.columns = list(roles.dataset)
-        self.extra_columns = list(roles.extra)
+        self.score_names = list(positions.scores)
+        self.columns = list(positions.dataset)
+        self.extra_columns = list(positions.extra)
         inputs = set(map(column_key, _listed(self._fixed(first, "input_columns"))))
         self.input_columns = [name for name in self.columns if column_key(name) in inputs]
 
     def batches(self) -> Iterator[Batch]:
-        rows, roles = iter(self._sheet), self._roles
+        rows, positions = iter(self._sheet), self._positions
         while some := list(islice(rows, _BATCH)):
             columns = list(zip(*some, strict=True))
-            fixed = {name: columns[at] for name, at in roles.fixed.items()}
+            fixed = {name: columns[at] for name, at in positions.fixed.items()}
             responses = fixed["response"]
             if any(calls := fixed.get("tool_calls", ())):
                 responses = tuple(text or call for text, call in zip(responses, calls, strict=True))
             yield Batch(
                 ids=fixed["id"],
                 responses=responses,
-                cells={name: columns[at] for name, at in (*roles.dataset.items(), *roles.extra.items())},
-                grades={name: self._grades(columns, score) for name, score in roles.scores.items()},
+                cells={
+                    name: columns[at] for name, at in (*positions.dataset.items(), *positions.extra.items())
+                },
+                grades={name: self._grades(columns, score) for name, score in positions.scores.items()},
                 expected={
                     name: columns[score.expected]
-                    for name, score in roles.scores.items()
+                    for name, score in positions.scores.items()
                     if score.expected is not None
                 },
                 costs=[read_number(cell) if cell else None for cell in fixed["cost"]]
@@ -78,7 +80,7 @@ class FileResults(Results):
         return list(map(_with_value, grades, columns[score.value]))
 
     def _case(self, row: Sequence[str]) -> CaseResult:
-        roles = self._roles
+        positions = self._positions
         scores = {
             name: ScoreResult(
                 _with_value(self._read_grade(row[score.grade]), _cell(row, score.value)),
@@ -86,14 +88,14 @@ class FileResults(Results):
                 expected=_cell(row, score.expected),
                 predicted=_cell(row, score.predicted),
             )
-            for name, score in roles.scores.items()
+            for name, score in positions.scores.items()
         }
         return CaseResult(
             id=self._fixed(row, "id"),
             input=self._fixed(row, "sent_input"),
             response=self._fixed(row, "response"),
             scores=scores,
-            cells={name: row[at] for name, at in (*roles.dataset.items(), *roles.extra.items())},
+            cells={name: row[at] for name, at in (*positions.dataset.items(), *positions.extra.items())},
             tool_calls=self._fixed(row, "tool_calls"),
             cut_off=_is_true(self._fixed(row, "cut_off")),
             error=self._fixed(row, "error"),
@@ -102,7 +104,7 @@ class FileResults(Results):
         )
 
     def _fixed(self, row: Sequence[str], name: str) -> str:
-        return _cell(row, self._roles.fixed.get(name))
+        return _cell(row, self._positions.fixed.get(name))
 
 
 def results_path(root: Path, name: str) -> Path:

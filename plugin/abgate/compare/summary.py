@@ -12,13 +12,13 @@ from abgate.compare.cases import read_cases
 from abgate.compare.comparison import ComparedRun, Comparison, LeftOut
 from abgate.compare.marks import change_marks, outcomes
 from abgate.compare.scales import Kind
-from abgate.decide.paired import Finding, exceeds_error_limit
+from abgate.decide.paired import Significance, exceeds_error_limit
 
 _ALPHA = 0.05
 _EXAMPLES = 10
 
 
-class ScoreSummary(Struct, frozen=True):
+class RunScore(Struct, frozen=True):
     name: str
     kind: Kind
     scored: int
@@ -28,7 +28,7 @@ class ScoreSummary(Struct, frozen=True):
     mean_value: float | None  # of the number that the scorer gave beside its pass or fail
 
 
-class Failure(Struct, frozen=True):
+class FailedCase(Struct, frozen=True):
     id: str
     outcome: str  # failed | erred
     input: str
@@ -49,8 +49,8 @@ class RunSummary(Struct, frozen=True):
     pass_rate: float | None  # of the cases that did not err; None with no pass/fail score
     cost: float | None
     priced: int  # the cases that `cost` covers
-    scores: Sequence[ScoreSummary]
-    first_failures: Sequence[Failure]
+    scores: Sequence[RunScore]
+    first_failures: Sequence[FailedCase]
 
 
 class ScoreChange(Struct, frozen=True):
@@ -71,7 +71,7 @@ class ScoreChange(Struct, frozen=True):
     low: float | None = None  # the 95% interval
     high: float | None = None
     p_value: float | None = None
-    finding: Finding = "unclear"
+    finding: Significance = "unclear"
     cases_to_settle: int | None = None
 
 
@@ -133,13 +133,13 @@ def _run_summary(
     )
 
 
-def _score_summary(comparison: Comparison, run: ComparedRun, score: str) -> ScoreSummary:
+def _score_summary(comparison: Comparison, run: ComparedRun, score: str) -> RunScore:
     kind, values = comparison.scores[score], run.values[score]
     erred = values.count(None)
     scored, total = len(values) - erred, math.fsum(filter(None, values))
     grades = run.grades[score] if score in comparison.measured else ()
     measures = [grade.value for grade in grades if grade.value is not None]
-    return ScoreSummary(
+    return RunScore(
         name=score,
         kind=kind,
         scored=scored,
@@ -150,11 +150,11 @@ def _score_summary(comparison: Comparison, run: ComparedRun, score: str) -> Scor
     )
 
 
-def _failures(comparison: Comparison, run: ComparedRun, places: Sequence[int]) -> Iterator[Failure]:
+def _failures(comparison: Comparison, run: ComparedRun, places: Sequence[int]) -> Iterator[FailedCase]:
     position = [each.name for each in comparison.runs].index(run.name)
     for case in read_cases(comparison, places):
         answer = case.answers[position]
-        yield Failure(
+        yield FailedCase(
             id=case.id,
             outcome=answer.outcome,
             input=case.input,

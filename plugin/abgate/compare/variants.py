@@ -9,8 +9,8 @@ from functools import lru_cache
 from typing import Any
 
 from abgate.compare.comparison import ComparedRun, Comparison
+from abgate.compare.headings import by_key
 from abgate.compare.results import Grade, Results
-from abgate.compare.roles import by_key
 
 _VALUES = {True: 1.0, False: 0.0, None: None}
 

@@ -7,9 +7,9 @@ from functools import cached_property
 
 from abgate.config.problems import Findings, Key
 from abgate.config.routing import UNDECLARED, address, all_providers, listen_address
-from abgate.config.settings import EXPERIMENTS, Alias, Experiments, Provider, Settings
+from abgate.config.settings import EXPERIMENTS, Alias, Experiments, ProviderSettings, Settings
 from abgate_hooks.dialects import DIALECTS
-from abgate_hooks.headers import ONE_HOP
+from abgate_hooks.headers import HOP_BY_HOP
 from abgate_hooks.proxy.access import is_loopback
 from abgate_hooks.proxy.routes import KINDS
 
@@ -36,7 +36,7 @@ class GatewayChecks:
                 self._alias(alias, ("ai", "models", name))
 
     @cached_property
-    def _providers(self) -> Mapping[str, Provider]:
+    def _providers(self) -> Mapping[str, ProviderSettings]:
         return all_providers(self.settings.ai)
 
     @cached_property
@@ -77,9 +77,9 @@ class GatewayChecks:
             for header in provider.headers:
                 if not HEADER_NAME.fullmatch(header):
                     self.findings.add((*key, "headers", header), "must be a header's name, such as X-Team")
-                elif header.lower() in ONE_HOP:
+                elif header.lower() in HOP_BY_HOP:
                     self.findings.add((*key, "headers", header), "is one that abgate sets itself; remove it")
-            if provider.base_url and (fault := self._fault_of_address(provider)):
+            if provider.base_url and (fault := self._address_problem(provider)):
                 self.findings.add((*key, "base_url"), fault)
             elif not address(provider):
                 message = f"is missing; a provider of kind {provider.kind} has no default"
@@ -93,11 +93,11 @@ class GatewayChecks:
             for key, used in () if alias.ab_test else providers_named(alias):
                 if used in unseen and (provider := self._providers[used]).base_url:
                     unseen.remove(used)
-                    if fault := self._fault_of_address(provider):
+                    if fault := self._address_problem(provider):
                         message = f"{UNDECLARED[provider.kind]}_BASE_URL {fault}"
                         self.findings.add(("ai", "models", name, *key), message)
 
-    def _fault_of_address(self, provider: Provider) -> str | None:
+    def _address_problem(self, provider: ProviderSettings) -> str | None:
         if not (url := address(provider)):
             return "must be an http:// or https:// address, with no credentials in it"
         for dialect in DIALECTS:
@@ -118,7 +118,7 @@ class GatewayChecks:
         if alias.canary:
             check_unique(self.findings, (*key, "canary"), "version", (each.version for each in alias.canary))
             check_weights(self.findings, (*key, "canary"), "version", [each.weight for each in alias.canary])
-        elif not (alias.provider and alias.provider_model) and not self._is_the_gateways(alias):
+        elif not (alias.provider and alias.provider_model) and not self._belongs_to_gateway(alias):
             self.findings.add(
                 (*key, "provider_model" if alias.provider else "provider"),
                 "is missing; an alias needs provider and provider_model, or canary, or ab_test",
@@ -128,7 +128,7 @@ class GatewayChecks:
             for rest, name in providers_named(alias):
                 self.findings.refer((*key, *rest), "provider", name, self._providers, declared_at=_PROVIDERS)
 
-    def _is_the_gateways(self, alias: Alias) -> bool:
+    def _belongs_to_gateway(self, alias: Alias) -> bool:
         """An alias of the gateway behind, to which abgate only adds a prompt."""
         return bool(self._gateways and alias.prompt) and alias == Alias(prompt=alias.prompt)
 

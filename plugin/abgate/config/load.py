@@ -13,10 +13,10 @@ from abgate.config.document import line_of, read_document
 from abgate.config.external import ExternalValues
 from abgate.config.gateway_checks import GatewayChecks, providers_named
 from abgate.config.host import HostConfig
+from abgate.config.parse import parse_settings
 from abgate.config.problems import ConfigError, Findings, Key, Problem
 from abgate.config.routing import build_routes
 from abgate.config.settings import EXPERIMENTS, Experiments, Settings, Variant
-from abgate.config.shape import shape
 from abgate.config.values import is_null
 from abgate.config.webhook_checks import check_webhooks
 from abgate.errors import InputError
@@ -45,7 +45,9 @@ class Config:
     alias_keys: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as given, with a host's own
     host_only_aliases: frozenset[str] = frozenset()  # written in terms that only the host understands
     judges: Mapping[str, Collection[str]] = field(default_factory=dict)  # the aliases that grade each test
-    lacking: Mapping[str, Sequence[Problem]] = field(default_factory=dict)  # by provider: see `RunOnly`
+    missing_secrets: Mapping[str, Sequence[Problem]] = field(
+        default_factory=dict
+    )  # by provider: see `RunOnly`
 
     @cached_property
     def routes(self) -> Routes:
@@ -88,7 +90,7 @@ class Config:
         versions = (each for prompt in experiments.prompts.values() for each in prompt.versions.values())
         yield from (self.folder / each.system_file for each in versions if each.system_file)
 
-    def passes_on(self, alias: str) -> bool:
+    def is_passed_through(self, alias: str) -> bool:
         """Whether a split alias is also a model that is routed elsewhere, as a variant of its test says."""
         ai = self.settings.ai
         name = ai.models[alias].ab_test if alias in ai.models else None
@@ -109,7 +111,7 @@ class Config:
             providers = {name for _, name in providers_named(ai.models[alias])}
         else:
             providers = {provider.name for provider in ai.providers if provider.kind == "gateway"}
-        if problems := [problem for name in providers for problem in self.lacking.get(name, ())]:
+        if problems := [problem for name in providers for problem in self.missing_secrets.get(name, ())]:
             raise ConfigError(problems)
 
     def prompt_reference(self, variant: Variant) -> str | None:
@@ -147,9 +149,9 @@ def load_config(
     """
     origin = source if isinstance(source, Mapping) else Path(source).absolute()
     folder = origin.parent if isinstance(origin, Path) else Path.cwd()
-    tree, unread = (source, []) if isinstance(source, Mapping) else _read(Path(source))
+    tree, yaml_problems = (source, []) if isinstance(source, Mapping) else _read(Path(source))
     findings = Findings()
-    settings = shape(tree, Settings, findings, embedded=embedded)
+    settings = parse_settings(tree, Settings, findings, embedded=embedded)
     if run_only and run_only.store and (experiments := settings.ai.experiments):
         experiments = structs.replace(experiments, store=str(run_only.store.absolute()))
         settings = structs.replace(settings, ai=structs.replace(settings.ai, experiments=experiments))
@@ -168,34 +170,36 @@ def load_config(
     if embedded:
         host = HostConfig(settings.ai, host_calls_models=host_calls_models)
         config = replace(
-            config, host_only_aliases=host.host_only_aliases(each.key for each in unread + problems)
+            config, host_only_aliases=host.host_only_aliases(each.key for each in yaml_problems + problems)
         )
-        unread = [each for each in unread if host.matters(each.key) or host.may_hide_ab_test(each.key)]
+        yaml_problems = [
+            each for each in yaml_problems if host.matters(each.key) or host.may_hide_ab_test(each.key)
+        ]
         problems = [problem for problem in problems if host.matters(problem.key)]
-    if unread or problems:
-        raise ConfigError(unread + problems)
+    if yaml_problems or problems:
+        raise ConfigError(yaml_problems + problems)
     deferred = [
         Problem(config.name, line_of(tree, key), key, said) for key, said in external.deferred.items()
     ]
-    return _with_lacking(config, deferred) if deferred else config
+    return _with_missing_secrets(config, deferred) if deferred else config
 
 
-def _with_lacking(config: Config, deferred: Sequence[Problem]) -> Config:
+def _with_missing_secrets(config: Config, deferred: Sequence[Problem]) -> Config:
     """No call fails over to a provider that lacks a variable."""
     ai = config.settings.ai
-    lacking = {
+    missing_secrets = {
         provider.name: problems
         for index, provider in enumerate(ai.providers)
         if (problems := [each for each in deferred if each.key[:3] == ("ai", "providers", index)])
     }
     models = {
         name: structs.replace(
-            alias, failover=tuple(each for each in alias.failover if each.provider not in lacking)
+            alias, failover=tuple(each for each in alias.failover if each.provider not in missing_secrets)
         )
         for name, alias in ai.models.items()
     }
     settings = structs.replace(config.settings, ai=structs.replace(ai, models=models))
-    return replace(config, settings=settings, lacking=lacking)
+    return replace(config, settings=settings, missing_secrets=missing_secrets)
 
 
 def _read(path: Path) -> tuple[Any, list[Problem]]:

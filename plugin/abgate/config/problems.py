@@ -9,7 +9,7 @@ Key = tuple[str | int, ...]  # the path from the top of the file to a value
 Finding = tuple[Key, str]
 
 _LONGEST_NAME = 200
-_MOST_COMPARISONS = 20_000  # or thousands of typos among thousands of names would take minutes
+_MAX_COMPARISONS = 20_000  # or thousands of typos among thousands of names would take minutes
 
 
 class Problem(NamedTuple):
@@ -20,7 +20,7 @@ class Problem(NamedTuple):
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"
-        text = ": ".join(filter(None, (place, spell(self.key), self.message)))
+        text = ": ".join(filter(None, (place, format_key(self.key), self.message)))
         return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
@@ -79,13 +79,13 @@ class Findings:
 
     def _hint(self, name: str, known: Collection[str]) -> str:
         if len(known) > 20:
-            if self._comparisons > _MOST_COMPARISONS:
+            if self._comparisons > _MAX_COMPARISONS:
                 return ""
             self._comparisons += len(known)
         in_another_case = [each for each in known if each.casefold() == name.casefold()]
         return f"; {suggest(in_another_case[0] if in_another_case else name, known)}"
 
 
-def spell(key: Key) -> str:
+def format_key(key: Key) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step[:_LONGEST_NAME]}" for step in key)
     return "".join(steps).removeprefix(".")

@@ -8,12 +8,12 @@ from msgspec import structs
 from yarl import URL
 
 from abgate.config import settings
-from abgate.config.settings import Ai, Gateway
+from abgate.config.settings import Ai, GatewaySettings
 from abgate_hooks.proxy.access import Access
 from abgate_hooks.proxy.routes import KINDS, Chain, Provider, Route, Routes, Target
 
 # These providers exist undeclared, and read the variables that their SDKs read.
-UNDECLARED: Mapping[settings.Kind, str] = {"openai": "OPENAI", "anthropic": "ANTHROPIC"}
+UNDECLARED: Mapping[settings.ProviderKind, str] = {"openai": "OPENAI", "anthropic": "ANTHROPIC"}
 _OPENAI_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 
 _LISTEN = re.compile(r"(?:\[?([\w.:%-]*)\]?:)?([0-9]{1,5})")
@@ -41,30 +41,32 @@ def build_routes(ai: Ai, judges: Mapping[str, Collection[str]] | None = None) ->
         for name, alias in ai.models.items()
         if not alias.ab_test and (chains := list(_chains(alias, providers)))
     }
-    keyed = {name for name, route in routes.items() if any(t.provider.spends_key for t in route.targets)}
+    using_stored_keys = {
+        name for name, route in routes.items() if any(t.provider.spends_key for t in route.targets)
+    }
     experiments = ai.experiments or settings.Experiments()
-    keyed_tests = {
+    tests_using_keys = {
         name
         for name, test in experiments.ab_tests.items()
-        if any(variant.model in keyed for variant in test.variants)
-        or (judges and keyed.intersection(judges.get(name, ())))
+        if any(variant.model in using_stored_keys for variant in test.variants)
+        or (judges and using_stored_keys.intersection(judges.get(name, ())))
     }
-    keyed |= {name for name, alias in ai.models.items() if alias.ab_test in keyed_tests}
+    using_stored_keys |= {name for name, alias in ai.models.items() if alias.ab_test in tests_using_keys}
     gateway = next((provider for provider in providers.values() if provider.kind.is_gateway), None)
-    return Routes(routes, tuple(ai.models), frozenset(keyed), gateway)
+    return Routes(routes, tuple(ai.models), frozenset(using_stored_keys), gateway)
 
 
-def build_access(gateway: Gateway) -> Access:
+def build_access(gateway: GatewaySettings) -> Access:
     names = {consumer.key: consumer.name for consumer in gateway.consumers}
     return Access(names, gateway.consumer_header, gateway.allow_anonymous)
 
 
-def all_providers(ai: Ai) -> dict[str, settings.Provider]:
-    undeclared = (settings.Provider(name=kind, kind=kind) for kind in UNDECLARED)
+def all_providers(ai: Ai) -> dict[str, settings.ProviderSettings]:
+    undeclared = (settings.ProviderSettings(name=kind, kind=kind) for kind in UNDECLARED)
     return {provider.name: _with_environment(provider) for provider in (*undeclared, *ai.providers)}
 
 
-def address(provider: settings.Provider) -> URL | None:
+def address(provider: settings.ProviderSettings) -> URL | None:
     """None where the provider has no address, or not an HTTP one."""
     try:
         url = URL(provider.base_url or KINDS[provider.kind].base_url or "")
@@ -82,7 +84,7 @@ def listen_address(text: str) -> tuple[str, int]:
     return found[1] or "127.0.0.1", int(found[2])
 
 
-def _with_environment(provider: settings.Provider) -> settings.Provider:
+def _with_environment(provider: settings.ProviderSettings) -> settings.ProviderSettings:
     """The environment's key goes only to the environment's address, never to one that the file names."""
     prefix = UNDECLARED.get(provider.kind)
     if not prefix or provider.base_url or provider.api_key is not None:
@@ -91,7 +93,7 @@ def _with_environment(provider: settings.Provider) -> settings.Provider:
     return structs.replace(provider, base_url=base_url, api_key=api_key)
 
 
-def _headers(provider: settings.Provider) -> dict[str, str]:
+def _headers(provider: settings.ProviderSettings) -> dict[str, str]:
     """By lower-case name. One that the file leaves empty is not sent."""
     variables = _OPENAI_HEADERS if provider.kind == "openai" else {}
     headers = {name: os.environ.get(variable, "").strip() for name, variable in variables.items()}

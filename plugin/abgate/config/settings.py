@@ -20,7 +20,7 @@ Weight = Annotated[float, Meta(ge=0, le=10**12)]
 Amount = Annotated[float, Meta(ge=0, le=10**9)]
 Positive = Annotated[float, Meta(gt=0, le=10**9)]
 Concurrency = Annotated[int, Meta(ge=1, le=1000)] | Literal["auto"]
-Kind = Literal["openai", "anthropic", "azure_openai", "gemini", "openai_compatible", "gateway"]
+ProviderKind = Literal["openai", "anthropic", "azure_openai", "gemini", "openai_compatible", "gateway"]
 MarginText = float | str  # 0.05 in the metric's own units, or "5%" of the control's mean
 AdminRole = Literal["viewer", "editor", "operator"]
 Expected = str | tuple[str, ...] | None
@@ -64,7 +64,7 @@ class Consumer(Section, frozen=True):
     key: str = ""
 
 
-class Gateway(Section, frozen=True):
+class GatewaySettings(Section, frozen=True):
     """How `abgate serve` listens, and whom it serves."""
 
     listen: str = "127.0.0.1:8080"
@@ -77,19 +77,19 @@ class Gateway(Section, frozen=True):
     shutdown_grace: Amount = 30
 
 
-class Provider(Section, frozen=True):
+class ProviderSettings(Section, frozen=True):
     """An API that serves models. Its kind gives its default address, its auth header and its quirks."""
 
     required = ("name", "kind")
     name: Name = ""
-    kind: Kind = "openai_compatible"
+    kind: ProviderKind = "openai_compatible"
     base_url: str | None = None
     api_key: str | None = None
     headers: dict[Name, str] = {}
     timeout: Positive = 600
 
 
-class Target(Section, frozen=True):
+class TargetSettings(Section, frozen=True):
     """One model at one provider."""
 
     required: ClassVar[tuple[str, ...]] = ("provider", "provider_model")
@@ -97,7 +97,7 @@ class Target(Section, frozen=True):
     provider_model: Name = ""
 
 
-class CanaryVersion(Target, frozen=True):
+class CanaryVersion(TargetSettings, frozen=True):
     """A target that gets a share of an alias's traffic."""
 
     required = ("version", "weight", "provider", "provider_model")
@@ -105,7 +105,7 @@ class CanaryVersion(Target, frozen=True):
     weight: Weight = 0
 
 
-BASE = "@base"  # `helper@base` holds the route that `helper` had before a test took its place
+BASE_SUFFIX = "@base"  # `helper@base` holds the route that `helper` had before a test took its place
 
 
 class Alias(Section, frozen=True):
@@ -113,7 +113,7 @@ class Alias(Section, frozen=True):
 
     provider: Name | None = None
     provider_model: Name | None = None
-    failover: tuple[Target, ...] = ()
+    failover: tuple[TargetSettings, ...] = ()
     canary: tuple[CanaryVersion, ...] = ()
     prompt: Reference | None = None
     ab_test: Name | None = None
@@ -164,7 +164,7 @@ class ScoreRule(Section, frozen=True):
         return None
 
 
-class OnlineScore(ScoreRule, frozen=True):
+class OnlineScoreRule(ScoreRule, frozen=True):
     """A score given to a sample of live answers. Any other key is an option of the scorer."""
 
     required = ("scorer",)
@@ -226,7 +226,7 @@ class Ramp(Section, frozen=True):
     hold_hours: Positive = 24
 
 
-class Capture(Section, frozen=True):
+class CaptureSettings(Section, frozen=True):
     """Which live prompts and answers are stored, and for how long."""
 
     sample: Share = 1
@@ -246,9 +246,9 @@ class AbTest(Section, frozen=True):
     segments: dict[Name, Name] = {}
     keep_unit_ids: bool = False
     evals: tuple[Name, ...] = ()
-    online_scores: dict[Name, OnlineScore] = {}
+    online_scores: dict[Name, OnlineScoreRule] = {}
     guardrails: Guardrails | None = None
-    capture: Capture | None = None
+    capture: CaptureSettings | None = None
 
 
 class GoldenCase(Section, frozen=True):
@@ -290,7 +290,7 @@ class Judge(Section, frozen=True):
     params: Json = {}
 
 
-class Feedback(Section, frozen=True):
+class FeedbackSettings(Section, frozen=True):
     """Whether feedback is taken, and a token that opens that route alone."""
 
     enabled: bool = True
@@ -337,7 +337,7 @@ class Experiments(Section, frozen=True):
     ab_tests: dict[Name, AbTest] = {}
     evals: dict[Name, Eval] = {}
     judge: Judge | None = None
-    feedback: Feedback = Feedback()
+    feedback: FeedbackSettings = FeedbackSettings()
     auto_promotion: AutoPromotion | None = None
     webhooks: tuple[Webhook, ...] = ()
 
@@ -345,7 +345,7 @@ class Experiments(Section, frozen=True):
 class Ai(Section, frozen=True):
     """Providers, aliases and experiments."""
 
-    providers: tuple[Provider, ...] = ()
+    providers: tuple[ProviderSettings, ...] = ()
     models: dict[Name, Alias] = {}
     pricing: dict[Name, Price] = {}
     experiments: Experiments | None = None
@@ -354,5 +354,5 @@ class Ai(Section, frozen=True):
 class Settings(Section, frozen=True):
     """An abgate config."""
 
-    gateway: Gateway = Gateway()
+    gateway: GatewaySettings = GatewaySettings()
     ai: Ai = Ai()

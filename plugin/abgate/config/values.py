@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from abgate.config.document import MAX_DEPTH, MAX_VALUES, Plain
-from abgate.config.expectations import explain
+from abgate.config.type_errors import explain
 
 _NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]+)*(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _JSON_NUMBER = re.compile(r"-?((0|[1-9][0-9]{0,99})(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
@@ -31,38 +31,38 @@ def is_null(node: object) -> bool:
 
 def scalar(node: object, annotation: Any) -> Any:
     """The first reading of `node` that msgspec takes for the type. Raises UnusableError, as do the others."""
-    for reading in _readings(node):
+    for reading in _interpretations(node):
         with suppress(msgspec.ValidationError):
             return msgspec.convert(reading, annotation)
-    is_number = any(type(reading) in (int, float) for reading in _readings(node))
+    is_number = any(type(reading) in (int, float) for reading in _interpretations(node))
     raise UnusableError(explain(node, annotation, with_bounds=is_number))
 
 
-def free(node: object) -> Any:
+def json_value(node: object) -> Any:
     """A value of any type. Only what JSON itself would take for a number or a word is one."""
-    return _free(node, 0, iter(range(MAX_VALUES)))
+    return _json_value(node, 0, iter(range(MAX_VALUES)))
 
 
 def option(name: str, node: object) -> Any:
     """A scorer's option. One that holds an expected answer stays as typed: 1.10 is not 1.1."""
-    value = free(node)
+    value = json_value(node)
     if name.startswith("expected") and isinstance(value, float) and str(value) != str(node):
         return str(node)
     return value
 
 
-def _free(node: object, depth: int, allowance: Iterator[int]) -> Any:
+def _json_value(node: object, depth: int, allowance: Iterator[int]) -> Any:
     if depth > MAX_DEPTH or next(allowance, None) is None:  # a host's mapping may even hold itself
         raise UnusableError(f"must have at most {MAX_DEPTH} levels and {MAX_VALUES:,} values")
     if isinstance(node, Mapping):
         return {
             scalar(name, str): str(value)
             if name in _MESSAGE_TEXT and isinstance(value, Plain) and not is_null(value)
-            else _free(value, depth + 1, allowance)
+            else _json_value(value, depth + 1, allowance)
             for name, value in node.items()
         }
     if isinstance(node, list | tuple):
-        return [_free(item, depth + 1, allowance) for item in node]
+        return [_json_value(item, depth + 1, allowance) for item in node]
     if isinstance(node, Plain) and node.lower() in _JSON_WORDS:
         return _JSON_WORDS[node.lower()]
     if isinstance(node, Plain) and _JSON_NUMBER.fullmatch(node):
@@ -78,7 +78,7 @@ def _is_number(number: float) -> bool:
     return not isinstance(number, bool) and abs(number) < _LARGEST and isfinite(number)
 
 
-def _readings(node: object) -> Iterator[object]:
+def _interpretations(node: object) -> Iterator[object]:
     """What a scalar could stand for. YAML leaves all of them as text."""
     if isinstance(node, str | bool) and str(node).lower() in _BOOLEANS:
         yield _BOOLEANS[str(node).lower()]

@@ -9,7 +9,7 @@ from typing import TextIO
 
 from abgate.config.document import read_document
 from abgate.config.problems import ConfigError
-from abgate.config.values import UnusableError, free
+from abgate.config.values import UnusableError, json_value
 from abgate.datasets.cells import as_cell
 from abgate.errors import InputError
 from abgate.files import TextFile
@@ -59,8 +59,8 @@ def yaml_list(path: Path) -> list[Placed]:
 def _yaml_cell(value: object) -> str:
     """Text stays as it was typed, also in a list of texts. Inside a mapping, 17 is a number as in JSON."""
     if isinstance(value, list):
-        return as_cell([item if isinstance(item, str) else free(item) for item in value])
-    return str(value) if isinstance(value, str) else as_cell(free(value))
+        return as_cell([item if isinstance(item, str) else json_value(item) for item in value])
+    return str(value) if isinstance(value, str) else as_cell(json_value(value))
 
 
 def _json_row(path: Path, place: str, text: str, advice: str) -> Placed:

@@ -57,7 +57,7 @@ class _WorkbookSheet(Sheet):
     def numbered(self) -> Iterator[tuple[int, list[str]]]:
         for number, row in self._rows:
             if number > self._header_number and not is_blank(cells := [row[at] for at in self._named]):
-                yield number, list(map(_restored, cells))
+                yield number, list(map(_unescaped, cells))
 
 
 @dataclass
@@ -88,7 +88,7 @@ class _CsvSheet(Sheet):
                         row = self._trimmed(row, named, line)
                     text = "\0".join(row)  # one search of the row is far cheaper than one of each cell
                     if "'" in text and (text[0] == "'" or "\0'" in text):
-                        row = [_restored(cell) for cell in row]
+                        row = [_unescaped(cell) for cell in row]
                     yield line, row
             except csv.Error as error:
                 raise InputError(f"{self._file.path}, line {end + 1}: {_explain(error)}") from None
@@ -166,15 +166,15 @@ def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]
 
 def sheet_text(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
     """What `write_sheet` writes, piece by piece: join it, or stream it as a download."""
-    yield ",".join(_written(columns)) + "\n"
+    yield ",".join(_escaped(columns)) + "\n"
     remaining = iter(rows)
     while batch := list(islice(remaining, _BATCH)):
-        written = map(_written, zip(*batch, strict=True))
+        written = map(_escaped, zip(*batch, strict=True))
         yield "\n".join(map(",".join, zip(*written, strict=True))) + "\n"
 
 
 def _columns(header: Sequence[str], wanted: Collection[str], where: str) -> tuple[str, ...]:
-    names = [_restored(name).strip() for name in header if name.strip()]
+    names = [_unescaped(name).strip() for name in header if name.strip()]
     spellings = {column_key(name): name for name in wanted if name not in names}
     columns = tuple(name if name in wanted else spellings.get(column_key(name), name) for name in names)
     name, count = Counter(columns).most_common(1)[0]
@@ -189,11 +189,11 @@ def _explain(error: csv.Error) -> str:
     return 'a quote is not closed where its cell ends; inside a quoted cell, write each " as ""'
 
 
-def _restored(cell: str) -> str:
+def _unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def _written(cells: Sequence[str]) -> Sequence[str]:
+def _escaped(cells: Sequence[str]) -> Sequence[str]:
     """Cells as they stand in a file. A column at a time is several times faster than `csv.writer`."""
     text = "\0" + "\0".join(cells)
     if _MAY_HOLD_FORMULA.search(text):

@@ -6,10 +6,10 @@ from statistics import NormalDist
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from abgate.decide.distributions import DEFAULT_CONFIDENCE, error_budget
+from abgate.decide.distributions import DEFAULT_CONFIDENCE, alpha_for
 from abgate.evidence.agreement import ConfusionMatrix
 
-LEAST_ANSWERS = 20  # with fewer, even a good judge often cannot be told from chance
+MIN_ANSWERS = 20  # with fewer, even a good judge often cannot be told from chance
 
 
 class Agreement(Struct, frozen=True):
@@ -30,7 +30,7 @@ def agreement(matrix: ConfusionMatrix, confidence: float = DEFAULT_CONFIDENCE) -
     cells = astuple(matrix)
     if not (answers := sum(cells)):
         return None
-    z = NormalDist().inv_cdf(1 - error_budget(confidence) / 2)
+    z = NormalDist().inv_cdf(1 - alpha_for(confidence) / 2)
     agreed = matrix.true_passes + matrix.true_failures
     kappa = interval = None
     if answers not in (matrix.true_passes, matrix.true_failures):
@@ -46,7 +46,7 @@ def agreement(matrix: ConfusionMatrix, confidence: float = DEFAULT_CONFIDENCE) -
         kappa_interval=interval,
         false_passes=matrix.false_passes,
         false_failures=matrix.false_failures,
-        no_better_than_chance=answers >= LEAST_ANSWERS and interval is not None and interval[0] <= 0,
+        no_better_than_chance=answers >= MIN_ANSWERS and interval is not None and interval[0] <= 0,
     )
 
 

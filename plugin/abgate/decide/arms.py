@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from abgate.config.settings import AutoPromotion
-from abgate.decide.distributions import DEFAULT_CONFIDENCE, error_budget
+from abgate.decide.distributions import DEFAULT_CONFIDENCE, alpha_for
 from abgate.decide.sequential import Estimate, estimate
 from abgate.evidence.metrics import THUMBS, Measures, Metric
 from abgate.evidence.moments import Moments
@@ -78,10 +78,10 @@ class LiveTest(Struct, frozen=True):
         """The error budget of one comparison (Bonferroni)."""
         count = sum(arm.weight > 0 for arm in self.arms)
         if self.goal:
-            return error_budget(self.confidence) / max(1, count - 1)
+            return alpha_for(self.confidence) / max(1, count - 1)
         if any(arm.dropped for arm in self.arms):
             return self.drop_alpha
-        return error_budget(self.confidence) / max(1, count * (count - 1) // 2)
+        return alpha_for(self.confidence) / max(1, count * (count - 1) // 2)
 
     @property
     def drop_alpha(self) -> float:
@@ -90,7 +90,7 @@ class LiveTest(Struct, frozen=True):
         As in Holm's method, a variant that is out leaves its share of the budget to the others.
         """
         count = sum(arm.weight > 0 and not arm.dropped for arm in self.arms)
-        return error_budget(self.confidence) / max(1, (count - 1) / 2)
+        return alpha_for(self.confidence) / max(1, (count - 1) / 2)
 
 
 class Standing(Struct, frozen=True):
@@ -118,7 +118,7 @@ def advantage(metric: Metric, arm: Arm, over: Arm, alpha: float) -> Estimate:
     return estimate(over.of(metric).scaled(metric.sign), arm.of(metric).scaled(metric.sign), alpha)
 
 
-def room_within(margin: Margin, metric: Metric, arm: Arm, control: Arm, alpha: float) -> Estimate:
+def non_inferiority_gap(margin: Margin, metric: Metric, arm: Arm, control: Arm, alpha: float) -> Estimate:
     """How far `arm` is on the good side of the control's mean less the margin.
 
     Above 0 it is not worse by the margin, and below 0 it is.

@@ -11,7 +11,7 @@ from abgate.evidence.moments import Moments
 WORST_LOSS = 10  # standard deviations that an error can cost, for a metric that never comes near 0
 RATIO_PRIOR = 100  # how many units' worth of belief the weights start with
 RATIO_ODDS = 1000  # a sound split ever reaches these odds with a chance of 1 in as many
-SHARES_DIFFER = 1.96  # standard errors; a plain z-test will do, since a false alarm only delays a win
+RATED_SHARE_Z = 1.96  # standard errors; a plain z-test will do, since a false alarm only delays a win
 
 
 def sample_ratio_ok(arms: Sequence[Arm]) -> bool:
@@ -36,12 +36,12 @@ def describe_ratio(arms: Sequence[Arm]) -> str:
     return f"The units do not match the weights ({counts}), so the results cannot be trusted."
 
 
-def errs_more(arm: Arm, other: Arm, alpha: float) -> str | None:
+def higher_error_rate(arm: Arm, other: Arm, alpha: float) -> str | None:
     """The two error rates in words, if the first is shown to be higher."""
     return _describe_errors(arm, other) if _extra_errors(arm, other, alpha).is_above(0) else None
 
 
-def bias_in(
+def possible_bias(
     lead: Estimate, metric: Metric, leader: Arm, rival: Arm, alpha: float, *, allowance: float = 0
 ) -> str | None:
     """What else could explain `lead`. Its mean may trail the rival's by `allowance`.
@@ -87,7 +87,7 @@ def _trails_on_totals(metric: Metric, leader: Arm, rival: Arm, alpha: float, all
         return None
     our_share, their_share = leader.of(metric).n / ours.n, rival.of(metric).n / theirs.n
     pooled = min(1.0, (leader.of(metric).n + rival.of(metric).n) / (ours.n + theirs.n))
-    by_chance = SHARES_DIFFER * math.sqrt(pooled * (1 - pooled) * (1 / ours.n + 1 / theirs.n))
+    by_chance = RATED_SHARE_Z * math.sqrt(pooled * (1 - pooled) * (1 / ours.n + 1 / theirs.n))
     allowed = -allowance * their_share * (2 if metric.name == THUMBS else 1)  # a down for an up costs 2
     gap = estimate(theirs, ours, alpha)
     if our_share < their_share - by_chance:

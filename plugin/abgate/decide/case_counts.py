@@ -12,7 +12,7 @@ from abgate.decide.paired import Pairs, Value, exceeds_error_limit, majority
 Pattern = tuple[bool | None, ...]  # for each variant: passed, failed or erred (None)
 
 
-class Trial(NamedTuple):
+class CaseFigures(NamedTuple):
     """One variant on one case. What is unknown is None."""
 
     passed: bool | None
@@ -115,9 +115,9 @@ class CaseCounter:
         self._patterns = Counter[Pattern]()
         self._latencies = [0.0] * len(variants)
         self._savings = {kind: [Saving()] * len(variants) for kind in ("cost", "latency")}
-        self._copies: defaultdict[Hashable, list[Sequence[Trial]]] = defaultdict(list)
+        self._copies: defaultdict[Hashable, list[Sequence[CaseFigures]]] = defaultdict(list)
 
-    def add(self, trials: Sequence[Trial], copy_of: Hashable | None = None) -> None:
+    def add(self, trials: Sequence[CaseFigures], copy_of: Hashable | None = None) -> None:
         """`trials` has one for each variant. `copy_of` names the input, if other cases have it too."""
         if copy_of is not None:
             self._copies[copy_of].append(trials)
@@ -145,10 +145,10 @@ class CaseCounter:
             self._savings[kind][place] += Saving(1, total=saved, squares=saved**2, control_total=control)
 
 
-def _merged(copies: Sequence[Trial]) -> Trial:
+def _merged(copies: Sequence[CaseFigures]) -> CaseFigures:
     latencies = [trial.latency for trial in copies if trial.latency is not None]
     costs = [trial.cost for trial in copies if trial.cost is not None]
-    return Trial(
+    return CaseFigures(
         passed=majority([trial.passed for trial in copies]),
         latency=fmean(latencies) if latencies else None,
         cost=fmean(costs) if costs else None,

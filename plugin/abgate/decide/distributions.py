@@ -7,7 +7,7 @@ from itertools import count
 DEFAULT_CONFIDENCE = 0.95
 
 
-def error_budget(confidence: float) -> float:
+def alpha_for(confidence: float) -> float:
     """The chance of a false finding. A confidence of 0 waives the test of evals; here it is the default."""
     return 1 - (confidence or DEFAULT_CONFIDENCE)
 
@@ -17,24 +17,24 @@ def normal_tails(z: float) -> float:
     return math.erfc(z / math.sqrt(2))
 
 
-def student_tails(t: float, freedom: int) -> float:
+def student_tails(t: float, degrees_of_freedom: int) -> float:
     """The chance that a value of Student's t is at least `t` away from 0."""
-    return _incomplete_beta(freedom / 2, 0.5, freedom / (freedom + t * t))
+    return _incomplete_beta(degrees_of_freedom / 2, 0.5, degrees_of_freedom / (degrees_of_freedom + t * t))
 
 
-def coin_tail(heads: int, tosses: int) -> float:
-    """The chance of at most `heads` heads from a fair coin."""
-    return _incomplete_beta(tosses - heads, heads + 1, 0.5) if heads < tosses else 1.0
+def binomial_tail(successes: int, trials: int) -> float:
+    """The chance of at most this many successes, where each trial has a chance of one half."""
+    return _incomplete_beta(trials - successes, successes + 1, 0.5) if successes < trials else 1.0
 
 
 def critical_value(tails: Callable[[float], float], alpha: float) -> float:
     """The distance from 0 beyond which `tails` leaves a chance of `alpha`."""
-    return boundary(lambda distance: tails(distance) > alpha, 0, 1e9)
+    return bisect(lambda distance: tails(distance) > alpha, 0, 1e9)
 
 
-def boundary(holds: Callable[[float], bool], inside: float, outside: float, *, halvings: int = 80) -> float:
+def bisect(holds: Callable[[float], bool], inside: float, outside: float, *, steps: int = 80) -> float:
     """The last point on the way from `inside` to `outside` at which `holds` is true."""
-    for _ in range(halvings):
+    for _ in range(steps):
         middle = (inside + outside) / 2
         if holds(middle):
             inside = middle

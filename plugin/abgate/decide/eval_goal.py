@@ -39,7 +39,7 @@ class GoalVerdict(Struct, frozen=True):
     reason: str
 
 
-def goal_verdict(counts: CaseCounts, goal: Goal, alpha: float) -> GoalVerdict:
+def eval_goal_verdict(counts: CaseCounts, goal: Goal, alpha: float) -> GoalVerdict:
     """Each challenger has its own chance to meet the goal by luck, so they share `alpha` (Bonferroni)."""
     margin, places = Margin.parse(goal.not_worse_by), range(1, len(counts.variants))
     challengers = [_challenger(counts, place, margin, goal.saves, alpha / len(places)) for place in places]

@@ -5,11 +5,9 @@ from fractions import Fraction
 
 from abgate.config.settings import AutoPromotion, Goal
 from abgate.decide.case_counts import CaseCounts
-from abgate.decide.distributions import error_budget
-from abgate.decide.eval_goal import goal_verdict
-from abgate.decide.paired import describe_p_value
-from abgate.decide.promotion import Decision, below_min_improvement
-from abgate.decide.verdict import (
+from abgate.decide.distributions import alpha_for
+from abgate.decide.eval_goal import eval_goal_verdict
+from abgate.decide.eval_verdict import (
     TopTwo,
     corrected_p_value,
     describe_errors,
@@ -18,6 +16,8 @@ from abgate.decide.verdict import (
     lead,
     top_two,
 )
+from abgate.decide.paired import describe_p_value
+from abgate.decide.promotion import Decision, below_min_improvement
 
 
 def deciding_run(runs: Sequence[CaseCounts]) -> int | None:
@@ -36,7 +36,7 @@ def promote_on_evals(counts: CaseCounts, settings: AutoPromotion, goal: Goal | N
             None, f"Too few cases: {counts.scored:,} scored, and min_cases is {settings.min_cases:,}."
         )
     if goal:
-        found = goal_verdict(counts, goal, error_budget(settings.confidence))
+        found = eval_goal_verdict(counts, goal, alpha_for(settings.confidence))
         return Decision(found.winner, found.reason)
     best = top_two(counts)
     if best is None:

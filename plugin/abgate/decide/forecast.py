@@ -4,12 +4,12 @@ import math
 
 from msgspec import Struct
 
-from abgate.decide.sequential import MIN_UNITS, Estimate, standard_errors_needed
+from abgate.decide.sequential import MIN_UNITS, Estimate, mixture_boundary
 
 _TYPICAL_DISTANCE = 2  # standard errors, a third of the way to a verdict
 _SHRINKAGE = 1 / 3
-_LEAST_GROWTH = 1.05
-_LEAST_UNITS = 10  # of each variant, before a forecast is worth making
+_MIN_GROWTH = 1.05
+_MIN_UNITS = 10  # of each variant, before a forecast is worth making
 
 
 class Forecast(Struct, frozen=True):
@@ -19,7 +19,7 @@ class Forecast(Struct, frozen=True):
     days: float | None
 
 
-def growth_to_clear(found: Estimate, alpha: float) -> float:
+def growth_to_significance(found: Estimate, alpha: float) -> float:
     """The factor by which the units must grow until the interval leaves 0. Infinite without any spread."""
     if not found.standard_error or found.difference is None:
         return math.inf
@@ -31,13 +31,13 @@ def growth_to_clear(found: Estimate, alpha: float) -> float:
     distance = math.sqrt((1 - _SHRINKAGE) * observed**2 + _SHRINKAGE * _TYPICAL_DISTANCE**2)
     growth = 1.0
     for _ in range(5):  # the boundary moves little with the size, so this settles quickly
-        growth = max(_LEAST_GROWTH, (standard_errors_needed(found.size * growth, alpha) / distance) ** 2)
+        growth = max(_MIN_GROWTH, (mixture_boundary(found.size * growth, alpha) / distance) ** 2)
     return growth
 
 
-def with_minimum(growth: float, fewest_units: int) -> float:
+def growth_to_min_units(growth: float, fewest_units: int) -> float:
     """No verdict comes before each variant has MIN_UNITS."""
-    return max(growth, MIN_UNITS / fewest_units) if fewest_units >= _LEAST_UNITS else math.inf
+    return max(growth, MIN_UNITS / fewest_units) if fewest_units >= _MIN_UNITS else math.inf
 
 
 def forecast(growth: float | None, units: int, units_per_day: float | None) -> Forecast | None:

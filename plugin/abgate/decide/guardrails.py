@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from abgate.config.settings import Guardrails
-from abgate.decide.arms import Arm, room_within
+from abgate.decide.arms import Arm, non_inferiority_gap
 from abgate.decide.sequential import MIN_UNITS, estimate
 from abgate.evidence.metrics import (
     COST,
@@ -90,7 +90,7 @@ def breaches(
         else:
             comparisons = [_after_promotion(variant, control, recent)]
         broken = [
-            _limit_broken(each, check, getattr(guardrails, check.guardrail), each.alpha / tests)
+            _limit_breach(each, check, getattr(guardrails, check.guardrail), each.alpha / tests)
             for each in comparisons
             for check in checks
         ]
@@ -98,8 +98,8 @@ def breaches(
         at_resume = recent.at_resume if was_resumed else {}
         lately, control_lately = _since(variant, at_resume), _since(control, at_resume)
         for metric, margin in max_harm.items():
-            if _harm_done(lately, control_lately, metric, margin, alpha):
-                broken.append(_harm_done(variant, control, metric, margin, alpha))
+            if _harm_breach(lately, control_lately, metric, margin, alpha):
+                broken.append(_harm_breach(variant, control, metric, margin, alpha))
         if promoted and _promotion_breach(lately, control, guardrails, max_harm, alpha):
             broken.append(_promotion_breach(variant, control, guardrails, max_harm, alpha))
         found += [breach for breach in broken if breach][:1]
@@ -113,13 +113,13 @@ def _during_split(variant: Arm, control: Arm, recent: Recent, *, was_resumed: bo
         yield _Comparison(ours, theirs, "its {:,} units", CUMULATIVE_ALPHA, MIN_UNITS)
     # Both over one span, so that an outage weighs the same in each, whatever the split.
     latest = recent.window("assigned").latest({variant.name: WINDOW, control.name: MIN_UNITS})
-    ours, theirs = (_with(arm, latest[arm.name]) for arm in (variant, control))
+    ours, theirs = (_with_measures(arm, latest[arm.name]) for arm in (variant, control))
     yield _Comparison(ours, theirs, "its last {:,} units", WINDOW_ALPHA, MIN_WINDOW)
 
 
 def _after_promotion(variant: Arm, control: Arm, recent: Recent) -> _Comparison:
     """The control gets no traffic now, so its figures are those from before."""
-    ours = _with(variant, recent.window("promoted").latest({variant.name: WINDOW})[variant.name])
+    ours = _with_measures(variant, recent.window("promoted").latest({variant.name: WINDOW})[variant.name])
     # The window now holds the cost of a request, so the control's cost for a unit is shared among as many
     # requests as a unit of the variant makes.
     requests = variant.sums(UNIT_REQUESTS).mean or control.sums(UNIT_REQUESTS).mean or 1
@@ -130,7 +130,7 @@ def _after_promotion(variant: Arm, control: Arm, recent: Recent) -> _Comparison:
             errors = (seen.mean or 0) * WINDOW
             baseline[measure] = Moments(WINDOW, errors, errors)
     span = "its last {:,} units since the promotion"
-    return _Comparison(ours, _with(control, baseline), span, WINDOW_ALPHA, MIN_WINDOW)
+    return _Comparison(ours, _with_measures(control, baseline), span, WINDOW_ALPHA, MIN_WINDOW)
 
 
 def _promotion_breach(
@@ -144,25 +144,25 @@ def _promotion_breach(
     ours, span = Arm(variant.name, variant.weight, measures), "its {:,} units since the promotion"
     # With no control beside it, a good outcome that is late or no longer reported would look like harm.
     found = [
-        _harm_done(ours, control, metric, margin, alpha, span=span)
+        _harm_breach(ours, control, metric, margin, alpha, span=span)
         for metric, margin in max_harm.items()
         if metric.source != "outcome" or metric.better == "lower"
     ]
     if guardrails.max_cost_ratio is not None:
         costs = _Comparison(_with_unit_cost(ours), _with_unit_cost(control), span, alpha, MIN_UNITS)
-        found.append(_limit_broken(costs, _COST_CHECK, guardrails.max_cost_ratio, alpha))
+        found.append(_limit_breach(costs, _COST_CHECK, guardrails.max_cost_ratio, alpha))
     return next(filter(None, found), None)
 
 
 def _with_unit_cost(arm: Arm) -> Arm:
-    return _with(arm, {COST: arm.sums(UNIT_COST)})
+    return _with_measures(arm, {COST: arm.sums(UNIT_COST)})
 
 
-def _with(arm: Arm, measures: Mapping[str, Moments]) -> Arm:
+def _with_measures(arm: Arm, measures: Mapping[str, Moments]) -> Arm:
     return Arm(arm.name, arm.weight, {**arm.measures, **measures})
 
 
-def _limit_broken(comparison: _Comparison, check: _Check, limit: float, alpha: float) -> Breach | None:
+def _limit_breach(comparison: _Comparison, check: _Check, limit: float, alpha: float) -> Breach | None:
     variant, control, span, _, min_units = comparison
     ours, theirs = variant.sums(check.measure), control.sums(check.measure)
     # Above a ratio is the same as above a control whose every reading is that much larger.
@@ -177,10 +177,10 @@ def _limit_broken(comparison: _Comparison, check: _Check, limit: float, alpha: f
     return Breach(variant.name, check.guardrail, reason)
 
 
-def _harm_done(
+def _harm_breach(
     variant: Arm, control: Arm, metric: Metric, margin: Margin, alpha: float, *, span: str = "{:,} units"
 ) -> Breach | None:
-    if not room_within(margin, metric, variant, control, alpha).is_below(0):
+    if not non_inferiority_gap(margin, metric, variant, control, alpha).is_below(0):
         return None
     ours, theirs = variant.of(metric), control.of(metric)
     reason = (
@@ -192,4 +192,4 @@ def _harm_done(
 
 def _since(arm: Arm, earlier: Mapping[str, Measures]) -> Arm:
     before = earlier.get(arm.name, {})
-    return _with(arm, {name: arm.sums(name) - sums for name, sums in before.items()})
+    return _with_measures(arm, {name: arm.sums(name) - sums for name, sums in before.items()})

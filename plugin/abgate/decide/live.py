@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from abgate.decide.arms import Arm, LiveTest, advantage, room_within
-from abgate.decide.bias import bias_in, describe_ratio, errs_more, sample_ratio_ok
-from abgate.decide.findings import LiveVerdict
-from abgate.decide.forecast import growth_to_clear, with_minimum
-from abgate.decide.goals import goal_verdict
-from abgate.decide.sequential import MIN_UNITS, Estimate, describe, estimate
+from abgate.decide.arms import Arm, LiveTest, advantage, non_inferiority_gap
+from abgate.decide.bias import describe_ratio, higher_error_rate, possible_bias, sample_ratio_ok
+from abgate.decide.forecast import growth_to_min_units, growth_to_significance
+from abgate.decide.live_goal import live_goal_verdict
+from abgate.decide.live_verdict import LiveVerdict
+from abgate.decide.sequential import MIN_UNITS, Estimate, describe_estimate, estimate
 from abgate.margin import Margin
 
 
 def live_verdict(test: LiveTest) -> LiveVerdict:
     if not sample_ratio_ok(test.arms):
         return LiveVerdict("untrusted", describe_ratio(test.arms))
-    verdict = goal_verdict(test, test.goal) if test.goal else _best_variant(test)
+    verdict = live_goal_verdict(test, test.goal) if test.goal else _best_variant(test)
     if verdict.winner and not test.outcomes_have_had_time:
         metric = test.metric
         hold = f"{metric.name} may take {metric.window_days:g} days to arrive, and the split is younger"
@@ -29,16 +29,16 @@ def ranked(test: LiveTest, arms: Sequence[Arm]) -> list[Arm]:
     return sorted(arms, key=lambda arm: test.metric.sign * (arm.of(test.metric).mean or 0), reverse=True)
 
 
-def doubt_about(test: LiveTest, leader: Arm, rivals: Sequence[Arm], alpha: float) -> str | None:
+def why_not_winner(test: LiveTest, leader: Arm, rivals: Sequence[Arm], alpha: float) -> str | None:
     """Why the leader is not shown to beat all of the rivals, or None if it is."""
     for other in rivals if leader is test.control else [test.control]:
-        if errors := errs_more(leader, other, alpha):
+        if errors := higher_error_rate(leader, other, alpha):
             return f"{leader.name} has the best mean, but {errors}"
     for rival in rivals:
         lead = advantage(test.metric, leader, rival, alpha)
         if not lead.is_above(0):
             return f"{describe_pair(test, leader, rival, alpha)}, which could be chance"
-        if bias := bias_in(lead, test.metric, leader, rival, alpha):
+        if bias := possible_bias(lead, test.metric, leader, rival, alpha):
             return f"{leader.name} leads, but {bias}"
     return None
 
@@ -48,7 +48,9 @@ def describe_pair(test: LiveTest, arm: Arm, other: Arm, alpha: float) -> str:
     metric = test.metric
     ours, theirs = arm.of(metric), other.of(metric)
     challenger, baseline = (other, arm) if arm is test.control else (arm, other)
-    difference = describe(estimate(baseline.of(metric), challenger.of(metric), alpha), is_rate=metric.is_rate)
+    difference = describe_estimate(
+        estimate(baseline.of(metric), challenger.of(metric), alpha), is_rate=metric.is_rate
+    )
     form = ".1%" if metric.is_rate else ".3g"
     return (
         f"{arm.name} averages {ours.mean or 0:{form}} over {ours.n:,} units and {other.name} "
@@ -64,9 +66,9 @@ def _best_variant(test: LiveTest) -> LiveVerdict:
     smallest = min(test.serving, key=lambda arm: arm.of(test.metric).n)
     if (units := smallest.of(test.metric).n) < MIN_UNITS:
         needed = f"{MIN_UNITS} {'units' if test.metric.source == 'outcome' else 'rated units'}"
-        growth = with_minimum(max(_growth(test, leader, each) for each in rivals), units)
+        growth = growth_to_min_units(max(_growth(test, leader, each) for each in rivals), units)
         return _no_winner(f"each variant needs {needed}, and {smallest.name} has {units}", growth)
-    doubt = doubt_about(test, leader, rivals, test.alpha)
+    doubt = why_not_winner(test, leader, rivals, test.alpha)
     if doubt is None:
         return _win(test, leader, rivals)
     close = [each for each in rivals if not advantage(test.metric, leader, each, test.alpha).is_above(0)]
@@ -79,7 +81,7 @@ def _last_one_left(test: LiveTest) -> LiveVerdict:
     """It wins once its rivals are dropped, or paused after they were shown to be worse."""
     others = [arm for arm in test.arms if arm.weight and not arm.serving]
     paused = [arm for arm in others if not arm.dropped]
-    if test.serving and others and not doubt_about(test, test.serving[0], paused, test.alpha):
+    if test.serving and others and not why_not_winner(test, test.serving[0], paused, test.alpha):
         verdict = _win(test, test.serving[0], ranked(test, others))
         if (verdict.lead or 0) <= 0:  # late outcomes or a drift: a dropped variant's figures cover other days
             reason = f"{verdict.winner} wins: each of its rivals was shown to be worse while it had traffic."
@@ -111,27 +113,29 @@ def _win(test: LiveTest, leader: Arm, rivals: Sequence[Arm]) -> LiveVerdict:
     )
 
 
-def _room_to_matter(test: LiveTest, leader: Arm, rival: Arm) -> Estimate:
+def _gap_to_min_improvement(test: LiveTest, leader: Arm, rival: Arm) -> Estimate:
     """How far the leader's lead is below `min_improvement`. Until outcomes arrive, every lead is."""
     if not (test.min_improvement and test.outcomes_have_had_time):
         return Estimate()
-    return room_within(Margin(test.min_improvement, relative=False), test.metric, rival, leader, test.alpha)
+    return non_inferiority_gap(
+        Margin(test.min_improvement, relative=False), test.metric, rival, leader, test.alpha
+    )
 
 
 def _is_as_good(test: LiveTest, leader: Arm, rival: Arm) -> bool:
-    room = _room_to_matter(test, leader, rival)
-    return room.is_above(0) and not (
-        errs_more(rival, leader, test.alpha)
-        or bias_in(room, test.metric, rival, leader, test.alpha, allowance=test.min_improvement)
+    margin_gap = _gap_to_min_improvement(test, leader, rival)
+    return margin_gap.is_above(0) and not (
+        higher_error_rate(rival, leader, test.alpha)
+        or possible_bias(margin_gap, test.metric, rival, leader, test.alpha, allowance=test.min_improvement)
     )
 
 
 def _growth(test: LiveTest, leader: Arm, rival: Arm) -> float:
     """Until the leader is shown to be better, or not to be better by enough to matter."""
-    growth = growth_to_clear(advantage(test.metric, leader, rival, test.alpha), test.alpha)
-    room = _room_to_matter(test, leader, rival)
-    if (room.difference or 0) > 0 and not room.is_above(0):
-        return min(growth, growth_to_clear(room, test.alpha))
+    growth = growth_to_significance(advantage(test.metric, leader, rival, test.alpha), test.alpha)
+    margin_gap = _gap_to_min_improvement(test, leader, rival)
+    if (margin_gap.difference or 0) > 0 and not margin_gap.is_above(0):
+        return min(growth, growth_to_significance(margin_gap, test.alpha))
     return growth
 
 

@@ -13,17 +13,17 @@ from typing import Literal
 
 from msgspec import Struct
 
-from abgate.decide.distributions import boundary, coin_tail, critical_value, normal_tails, student_tails
+from abgate.decide.distributions import binomial_tail, bisect, critical_value, normal_tails, student_tails
 from abgate.margin import Margin
 
 ERROR_LIMIT = Fraction(5, 100)
 
 Value = float | None  # 1 passes, 0 fails and None erred; or a numeric score, of which more is better
-Finding = Literal["better", "worse", "unclear", "inconclusive"]
+Significance = Literal["better", "worse", "unclear", "inconclusive"]
 MarginFinding = Literal["not_worse", "worse", "unclear", "inconclusive"]
 
 
-class Change(Struct, frozen=True):
+class MeanDifference(Struct, frozen=True):
     """The mean change of a score. A number has no interval while all of its differences are the same."""
 
     mean: float
@@ -108,13 +108,13 @@ class Pairs:
             counts[baseline if old is None else old, other if new is None else new] += cases
         return Pairs(counts, self.pass_fail)
 
-    def change(self, confidence: float = 0.95) -> Change:
+    def change(self, confidence: float = 0.95) -> MeanDifference:
         if not self.pass_fail:
             return numeric_change(self._differences(), confidence)
         low, high = difference_interval(self.fixed, self.broken, self.compared, confidence)
-        return Change((self.fixed - self.broken) / max(1, self.compared), low, high, self.p_value)
+        return MeanDifference((self.fixed - self.broken) / max(1, self.compared), low, high, self.p_value)
 
-    def finding(self, alpha: float) -> Finding:
+    def finding(self, alpha: float) -> Significance:
         if self.too_many_errors or not self.compared:
             return "inconclusive"
         change = self.change()
@@ -185,7 +185,7 @@ def _mean_value(values: Sequence[Value]) -> Value:
 
 def paired_p_value(fixed: int, broken: int) -> float:
     """McNemar's exact test, two-sided."""
-    p_value = min(1.0, 2 * coin_tail(min(fixed, broken), fixed + broken))
+    p_value = min(1.0, 2 * binomial_tail(min(fixed, broken), fixed + broken))
     return float(f"{p_value:.12g}")  # so that 1/32 reads 0.03125
 
 
@@ -207,23 +207,23 @@ def difference_interval(fixed: int, broken: int, cases: int, confidence: float =
         variance = cases * (2 * share + change * (1 - change))
         return abs(lead - cases * change) - 1 <= z * math.sqrt(max(0.0, variance))
 
-    return boundary(plausible, lead / cases, -1), boundary(plausible, lead / cases, 1)
+    return bisect(plausible, lead / cases, -1), bisect(plausible, lead / cases, 1)
 
 
-def numeric_change(differences: Sequence[float], confidence: float = 0.95) -> Change:
+def numeric_change(differences: Sequence[float], confidence: float = 0.95) -> MeanDifference:
     """The paired t-test on finite differences, or the sign test when they are all the same."""
     cases = len(differences)
     scale = max(map(abs, differences), default=0.0)  # keeps the squares from overflowing
     if scale == 0:
-        return Change(0.0, None, None, 1.0)
+        return MeanDifference(0.0, None, None, 1.0)
     mean = math.fsum(value / scale for value in differences) / cases
     squares = math.fsum((value / scale - mean) ** 2 for value in differences)
     if squares < 1e-24 * cases:  # the same but for rounding, as 0.3 - 0.2 and 0.2 - 0.1 are
-        return Change(mean * scale, None, None, paired_p_value(cases, 0))
+        return MeanDifference(mean * scale, None, None, paired_p_value(cases, 0))
     error = math.sqrt(squares / (cases - 1) / cases)
     margin = error * critical_value(lambda t: student_tails(t, cases - 1), 1 - confidence)
     p_value = student_tails(mean / error, cases - 1)
-    return Change(mean * scale, (mean - margin) * scale, (mean + margin) * scale, p_value)
+    return MeanDifference(mean * scale, (mean - margin) * scale, (mean + margin) * scale, p_value)
 
 
 def fewest_changes(alpha: float) -> int:

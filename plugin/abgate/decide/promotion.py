@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from abgate.config.settings import AutoPromotion
-from abgate.decide.findings import LiveVerdict
+from abgate.decide.live_verdict import LiveVerdict
 
 
 class Decision(Struct, frozen=True):

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from abgate.decide.arms import Arm, LiveTest, advantage, room_within
-from abgate.decide.bias import errs_more, sample_ratio_ok
-from abgate.decide.live import describe_pair, doubt_about, ranked
+from abgate.decide.arms import Arm, LiveTest, advantage, non_inferiority_gap
+from abgate.decide.bias import higher_error_rate, sample_ratio_ok
+from abgate.decide.live import describe_pair, ranked, why_not_winner
 from abgate.decide.sequential import MIN_UNITS
 from abgate.decide.warnings import mostly_fails
 from abgate.evidence.metrics import ERRORS, Metric
@@ -20,13 +20,14 @@ def losers(test: LiveTest) -> dict[str, str]:
         return {
             arm.name: f"{describe_pair(test, arm, control, test.alpha)}, worse by more than {margin}."
             for arm in test.challengers
-            if control.serving and room_within(margin, test.metric, arm, control, test.alpha).is_below(0)
+            if control.serving
+            and non_inferiority_gap(margin, test.metric, arm, control, test.alpha).is_below(0)
         }
     alpha = test.drop_alpha
     contenders = [
         arm
         for arm in test.serving
-        if arm.of(test.metric).n >= MIN_UNITS and not errs_more(arm, test.control, alpha)
+        if arm.of(test.metric).n >= MIN_UNITS and not higher_error_rate(arm, test.control, alpha)
     ]
     if not contenders:
         return {}
@@ -34,7 +35,7 @@ def losers(test: LiveTest) -> dict[str, str]:
     return {
         arm.name: f"It is worse than the leader: {describe_pair(test, leader, arm, alpha)}."
         for arm in test.challengers
-        if arm is not leader and not doubt_about(test, leader, [arm], alpha)
+        if arm is not leader and not why_not_winner(test, leader, [arm], alpha)
     }
 
 
@@ -49,7 +50,7 @@ def ramp_obstacle(test: LiveTest, metrics: Sequence[Metric], max_harm: Mapping[M
     margins = {**max_harm, **({test.metric: test.goal.not_worse_by} if test.goal else {})}
     watched = [metric for metric in metrics if metric.source != "traffic"]
     for arm in test.challengers:
-        if errs_more(arm, test.control, test.alpha):
+        if higher_error_rate(arm, test.control, test.alpha):
             return f"{arm.name} errs more than {test.control.name}"
         if mostly_fails(arm.sums(ERRORS).total, arm.sums(ERRORS).n):  # long before an interval could show it
             return f"{arm.name} fails most of its requests"
@@ -64,4 +65,4 @@ def _is_worse(test: LiveTest, arm: Arm, metric: Metric, accepted: Margin | None,
     """Shown to be worse, and not shown to be within a margin that the config accepts."""
     if not advantage(metric, arm, test.control, alpha).is_below(0):
         return False
-    return not (accepted and room_within(accepted, metric, arm, test.control, alpha).is_above(0))
+    return not (accepted and non_inferiority_gap(accepted, metric, arm, test.control, alpha).is_above(0))

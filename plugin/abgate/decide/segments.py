@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from abgate.decide.arms import LiveTest
-from abgate.decide.distributions import error_budget
+from abgate.decide.distributions import alpha_for
 from abgate.decide.sequential import Estimate, estimate
 from abgate.evidence.metrics import ERRORS, UNITS, Measures
 from abgate.evidence.moments import Moments
@@ -52,7 +52,7 @@ def by_segment(test: LiveTest, tallies: Mapping[str, Tally], names: list[str]) -
     values = {name: segment_values(tallies.values(), name) for name in names}
     challengers = sum(arm.weight > 0 for arm in test.arms[1:])
     # Each comparison is of two things, the metric and the errors.
-    alpha = error_budget(test.confidence) / max(1, 2 * challengers * sum(map(len, values.values())))
+    alpha = alpha_for(test.confidence) / max(1, 2 * challengers * sum(map(len, values.values())))
 
     def compared(name: str, value: str) -> SegmentValue:
         sums = [tallies.get(arm.name, Tally()).segments.get(name, {}).get(value, {}) for arm in test.arms]

@@ -52,10 +52,10 @@ def estimate(
     size = control.n * variant.n / both.n
     # The pooled variance covers a small arm that has not met its rare values yet; the separate ones cover
     # a small arm that really varies more.
-    noise = max(pooled / size, control.variance / control.n + variant.variance / variant.n)
+    variance = max(pooled / size, control.variance / control.n + variant.variance / variant.n)
     if min(control.n, variant.n) < min_units:
-        return Estimate(gap, None, math.sqrt(noise), size)
-    return _around(gap, math.sqrt(noise), size, alpha)
+        return Estimate(gap, None, math.sqrt(variance), size)
+    return _with_interval(gap, math.sqrt(variance), size, alpha)
 
 
 def paired_estimate(differences: Moments, alpha: float) -> Estimate:
@@ -65,16 +65,16 @@ def paired_estimate(differences: Moments, alpha: float) -> Estimate:
         return Estimate()
     if pairs < MIN_UNITS or differences.squares <= 0:
         return Estimate(differences.mean)
-    return _around(differences.total / pairs, math.sqrt(differences.squares) / pairs, pairs, alpha)
+    return _with_interval(differences.total / pairs, math.sqrt(differences.squares) / pairs, pairs, alpha)
 
 
-def standard_errors_needed(size: float, alpha: float) -> float:
+def mixture_boundary(size: float, alpha: float) -> float:
     """Robbins's two-sided normal-mixture boundary."""
     ratio = EFFECT_SIZE**2 * size
     return math.sqrt((1 + 1 / ratio) * (math.log1p(ratio) - 2 * math.log(alpha)))
 
 
-def describe(found: Estimate, *, is_rate: bool) -> str:
+def describe_estimate(found: Estimate, *, is_rate: bool) -> str:
     """A difference of rates is given in percentage points."""
     unit = " points" if is_rate else ""
     difference = f"difference {signed(found.difference or 0, is_rate=is_rate)}{unit}"
@@ -88,6 +88,6 @@ def signed(difference: float, *, is_rate: bool) -> str:
     return f"{difference * 100:+.1f}" if is_rate else f"{difference:+.3g}"
 
 
-def _around(gap: float, standard_error: float, size: float, alpha: float) -> Estimate:
-    half_width = standard_error * standard_errors_needed(size, alpha)
+def _with_interval(gap: float, standard_error: float, size: float, alpha: float) -> Estimate:
+    half_width = standard_error * mixture_boundary(size, alpha)
     return Estimate(gap, (gap - half_width, gap + half_width), standard_error, size)

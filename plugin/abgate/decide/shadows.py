@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from abgate.decide.distributions import DEFAULT_CONFIDENCE, error_budget
-from abgate.decide.sequential import MIN_UNITS, describe, paired_estimate
+from abgate.decide.distributions import DEFAULT_CONFIDENCE, alpha_for
+from abgate.decide.sequential import MIN_UNITS, describe_estimate, paired_estimate
 from abgate.evidence.moments import Moments
 
 
@@ -25,7 +25,7 @@ def shadow_verdict(
     `unanswered` is how often the shadow erred for each time that it answered. All of those might be losses.
     """
     pairs = differences.n
-    found = paired_estimate(differences, error_budget(confidence) / max(1, comparisons))
+    found = paired_estimate(differences, alpha_for(confidence) / max(1, comparisons))
     better = True if found.is_above(0) else False if found.is_below(0) else None
     if pairs < MIN_UNITS:
         reason = f"Too early to tell: {pairs} pairs are scored, and it takes {MIN_UNITS}."
@@ -34,6 +34,6 @@ def shadow_verdict(
         reason = "The shadow leads, but it erred on so many requests that this could explain it."
     else:
         standing = {True: "better than", False: "worse than", None: "not yet told apart from"}[better]
-        figures = describe(found, is_rate=True)
+        figures = describe_estimate(found, is_rate=True)
         reason = f"The shadow is {standing} the control over {pairs:,} pairs: {figures}."
     return ShadowVerdict(better, found.difference, found.interval, pairs, reason)

@@ -6,7 +6,7 @@ from abgate.evidence.tally import Counts, Tally
 
 MIN_REQUESTS = 20  # of a test, before a share of them says anything
 MIN_CASES = 3  # of a fault, before it is mentioned
-FAILOVER_MATTERS = 0.05
+MIN_FAILOVER_SHARE = 0.05
 
 
 def mostly_fails(errors: float, requests: int) -> bool:
@@ -16,13 +16,13 @@ def mostly_fails(errors: float, requests: int) -> bool:
 def traffic_warnings(tallies: Mapping[str, Tally]) -> Iterator[str]:
     for name, tally in tallies.items():
         served = tally.served()
-        if mostly_fails(served.errors, served.judged):
-            yield f"{name} has failed {served.errors / served.judged:.0%} of its requests."
-        if (share := served.failover_share) and share >= FAILOVER_MATTERS:
+        if mostly_fails(served.errors, served.not_rejected):
+            yield f"{name} has failed {served.errors / served.not_rejected:.0%} of its requests."
+        if (share := served.failover_share) and share >= MIN_FAILOVER_SHARE:
             yield f"{name} failed over on {share:.0%} of its requests, so they went to another model."
-        if served.same_as_control >= MIN_CASES and served.same_as_control > served.judged / 2:
+        if served.same_as_control >= MIN_CASES and served.same_as_control > served.not_rejected / 2:
             yield _describe_sameness(name, served)
-    assigned = sum(tally.counts.get("assigned", Counts()).judged for tally in tallies.values())
+    assigned = sum(tally.counts.get("assigned", Counts()).not_rejected for tally in tallies.values())
     busiest = max((tally.busiest_unit for tally in tallies.values()), default=0)
     if assigned >= MIN_REQUESTS and busiest > assigned / 2:
         yield (
@@ -34,5 +34,5 @@ def traffic_warnings(tallies: Mapping[str, Tally]) -> Iterator[str]:
 def _describe_sameness(name: str, served: Counts) -> str:
     params = " and ".join(sorted(served.dropped_params))
     cause = f", since {params} could not be sent" if params else ""
-    share = served.same_as_control / served.judged
+    share = served.same_as_control / served.not_rejected
     return f"This is an A/A test: {share:.0%} of {name}'s requests were the same as the control's{cause}."

@@ -36,7 +36,7 @@ _EXPECTED_COLUMNS = (
     "answer",
     "ideal",
 )
-_MOST_ROWS_REPORTED = 10
+_MAX_ROWS_REPORTED = 10
 
 Input = str | Sequence[Message]
 
@@ -122,13 +122,13 @@ class Cases:
         for case in self:
             if case.id:
                 ids.note(case.id)
-            if (message := _problem_of(case, columns)) and (faulty := faulty + 1) <= _MOST_ROWS_REPORTED:
+            if (message := _problem_of(case, columns)) and (faulty := faulty + 1) <= _MAX_ROWS_REPORTED:
                 yield case.key, case.place + message
-        if faulty > _MOST_ROWS_REPORTED:
+        if faulty > _MAX_ROWS_REPORTED:
             source = "dataset" if self._spec.dataset else "golden_set"
-            yield (source,), f"and {faulty - _MOST_ROWS_REPORTED:,} more cases have a problem"
+            yield (source,), f"and {faulty - _MAX_ROWS_REPORTED:,} more cases have a problem"
         if repeated := ids.found():
-            for case in islice((case for case in self if case.id in repeated), _MOST_ROWS_REPORTED):
+            for case in islice((case for case in self if case.id in repeated), _MAX_ROWS_REPORTED):
                 yield case.key, f"{case.place}the id {case.id!r} is a duplicate; each case needs its own"
 
     def _open_dataset(self, path: Path, also_wanted: Collection[str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from abgate.decide.case_counts import CaseCounter, CaseCounts, Trial
+from abgate.decide.case_counts import CaseCounter, CaseCounts, CaseFigures
 from abgate.evals.job import Job
 from abgate.pacing import off_loop
 from abgate.store.database import Reader
@@ -18,11 +18,11 @@ async def count_run(reader: Reader, run_id: int, job: Job) -> tuple[list[Variant
 
     def count(cases: Sequence[Sequence[ResultFigures]]) -> None:
         for results in cases:
-            trials = [Trial(None)] * len(names)
+            trials = [CaseFigures(None)] * len(names)
             for result in results:
                 variants[result.target].count(result)
                 passed = None if result.passed is None else bool(result.passed)
-                trials[result.target] = Trial(passed, latency=result.latency_ms, cost=result.cost)
+                trials[result.target] = CaseFigures(passed, latency=result.latency_ms, cost=result.cost)
             counter.add(trials, copy_of=copies.get(results[0].case_index))
 
     async for page in figure_pages(reader, run_id):

@@ -10,13 +10,13 @@ from typing import TypeVar
 from abgate.decide.promotion import Decision
 from abgate.errors import InputError, StoreError
 from abgate.evals.counting import count_run
-from abgate.evals.pool import work_through
+from abgate.evals.pool import for_each_concurrently
 from abgate.evals.runner import Runner, Task, input_text, tasks_of
 from abgate.pacing import off_loop_batches
 from abgate.store import runs
 from abgate.store.database import Database, storable
 from abgate.store.results import CASES_AT_ONCE, StoredResult, results_of_cases, write_results
-from abgate.store.runs import Run, Status, VariantCounts
+from abgate.store.runs import Run, RunStatus, VariantCounts
 from abgate.tasks import Tasks
 
 T = TypeVar("T")
@@ -53,21 +53,21 @@ class Execution:
         self._decision: Decision | None = None
         self._unsaved: list[StoredResult] = []
         self._enough_to_save = asyncio.Event()
-        self.task = tasks.spawn(self._carry_out())
+        self.task = tasks.spawn(self._run())
 
     async def ended(self) -> Run:
         """A caller who stops waiting does not stop the run."""
         await asyncio.wait([self.task])
         return await runs.read_run(self._database, self.run_id)
 
-    async def _carry_out(self) -> None:
-        status: Status = "finished"
+    async def _run(self) -> None:
+        status: RunStatus = "finished"
         error = None
         try:
             await self._work_and_save()
-            await _until_store_answers(self._save_evidence)
+            await _retry_on_store_error(self._save_evidence)
             if self._promote:
-                self._decision = await _until_store_answers(self._promote)
+                self._decision = await _retry_on_store_error(self._promote)
         except asyncio.CancelledError:
             with suppress(StoreError):  # it shows as interrupted anyway, once this process has gone
                 await self._end("interrupted", None)
@@ -79,10 +79,12 @@ class Execution:
                 log.exception("Run %d failed", self.run_id)
                 self._unsaved.clear()  # the store may have refused one of them
             status, error = "failed", str(raised)
-        await _until_store_answers(lambda: self._end(status, error))
+        await _retry_on_store_error(lambda: self._end(status, error))
 
     async def _work_and_save(self) -> None:
-        working = asyncio.create_task(work_through(self._tasks(), self._work, self._runner.cases_at_once))
+        working = asyncio.create_task(
+            for_each_concurrently(self._tasks(), self._work, self._runner.cases_at_once)
+        )
         working.add_done_callback(lambda _: self._enough_to_save.set())
         try:
             while not working.done() or self._unsaved:
@@ -90,7 +92,7 @@ class Execution:
                     await asyncio.wait_for(self._enough_to_save.wait(), _SAVE_SECONDS)
                 if not working.done():
                     self._enough_to_save.clear()
-                if not await _until_store_answers(self._save):
+                if not await _retry_on_store_error(self._save):
                     raise _Cancelled
         finally:
             working.cancel()
@@ -113,7 +115,7 @@ class Execution:
         if self._earlier is None:
             return {}
         ids = list({task.case_id for task in tasks})
-        results = await _until_store_answers(partial(results_of_cases, self._database, self._earlier, ids))
+        results = await _retry_on_store_error(partial(results_of_cases, self._database, self._earlier, ids))
         return {(result.case_id, result.target): result for result in results}
 
     async def _work(self, task: Task) -> None:
@@ -146,7 +148,7 @@ class Execution:
             could_promote = before is not None and not before.too_many_errors
             await runs.save_case_counts(transaction, self.run_id, case_counts, keep_place=could_promote)
 
-    async def _end(self, status: Status, error: str | None) -> None:
+    async def _end(self, status: RunStatus, error: str | None) -> None:
         await self._save()
         async with self._database.write() as transaction:
             if self._decision:
@@ -154,7 +156,7 @@ class Execution:
             await runs.stop_run(transaction, self.run_id, status, error, self._process)
 
 
-async def _until_store_answers(attempt: Callable[[], Awaitable[T]]) -> T:
+async def _retry_on_store_error(attempt: Callable[[], Awaitable[T]]) -> T:
     """Answers have been paid for, so they wait for a store that is away."""
     while True:
         try:

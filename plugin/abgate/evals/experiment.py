@@ -15,13 +15,13 @@ from abgate.config.settings import Concurrency
 from abgate.datasets.cells import as_cell
 from abgate.datasets.rows import read_table, write_table
 from abgate.errors import InputError
-from abgate.evals.pool import work_through
-from abgate.files import keep_earlier
+from abgate.evals.pool import for_each_concurrently
+from abgate.files import back_up
 from abgate.models.calls import ModelError
-from abgate.models.concurrency import Throttle
 from abgate.models.retry import ModelTimeout, with_retries
+from abgate.models.throttle import Throttle
 from abgate.pacing import off_loop
-from abgate.scoring.isolation import describe, in_thread, settled
+from abgate.scoring.isolation import describe_error, in_thread, maybe_await
 from abgate.scoring.protocol import MetricResult
 
 Record = dict[str, Any]
@@ -70,7 +70,7 @@ class Dataset:
         return self._rows[index]
 
 
-class Results(list[Record]):
+class ExperimentResults(list[Record]):
     """An experiment's rows, in the dataset's order, and the file that they were written to."""
 
     def __init__(self, name: str, path: Path, rows: Iterable[Record]) -> None:
@@ -88,7 +88,7 @@ class Experiment:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
 
-    async def arun(self, dataset: Dataset, name: str | None = None, **kwargs: Any) -> Results:
+    async def arun(self, dataset: Dataset, name: str | None = None, **kwargs: Any) -> ExperimentResults:
         """Call the function with each row and `kwargs`, and write `experiments/<name>.csv` under the root.
 
         A row that raises stays in the results, with its `error`. One that returns None is left out.
@@ -114,9 +114,9 @@ class Experiment:
                 if (record := await (call() if fixed else _throttled(call, throttle))) is not None:
                     returned[place] = record
             except Exception as error:
-                errors[place] = describe(error)
+                errors[place] = describe_error(error)
 
-        await work_through(places(), work, lambda: fixed or throttle.rule.limit)
+        await for_each_concurrently(places(), work, lambda: fixed or throttle.adaptive.limit)
         if errors:
             log.warning("%d of %d rows raised; the first: %s", len(errors), len(rows), errors[min(errors)])
         first = returned[min(returned)] if returned else {"response": None}
@@ -124,7 +124,7 @@ class Experiment:
         for place, error in errors.items():  # in the columns of the others, so that it can be compared
             kept = {column: cell for column, cell in rows[place].items() if column in first or column == "id"}
             returned[place] = dict.fromkeys(first) | kept | named | {"error": error}
-        results = Results(
+        results = ExperimentResults(
             name, path, (returned[place] | named | returned[place] for place in sorted(returned))
         )
         await off_loop(_write, results)
@@ -133,7 +133,7 @@ class Experiment:
     async def _call(self, row: Record, kwargs: Mapping[str, Any]) -> Record | None:
         call = partial(self._function, dict(row), **kwargs)
         is_async = inspect.iscoroutinefunction(self._function)
-        returned = await settled(call() if is_async else await in_thread(call))
+        returned = await maybe_await(call() if is_async else await in_thread(call))
         if returned is not None and not isinstance(returned, Mapping):
             raise TypeError(f"the experiment returned {type(returned).__name__}, not a dict")
         return None if returned is None else dict(returned)
@@ -155,17 +155,17 @@ async def _throttled(call: Callable[[], Awaitable[Record | None]], throttle: Thr
         except Exception as error:
             # The providers' SDKs have `status_code`, and aiohttp `status`. Each has time-outs of its own.
             if 429 in (getattr(error, "status_code", None), getattr(error, "status", None)):
-                raise ModelError(describe(error), status=429) from error
+                raise ModelError(describe_error(error), status=429) from error
             if "Timeout" in type(error).__name__:
-                raise ModelTimeout(describe(error)) from error
+                raise ModelTimeout(describe_error(error)) from error
             raise
 
     return await with_retries(attempt, "", retries=_RETRIES, throttle=throttle)
 
 
-def _write(results: Results) -> None:
+def _write(results: ExperimentResults) -> None:
     def cell(value: object) -> str:
         return as_cell(value.value if isinstance(value, MetricResult) else value)
 
-    keep_earlier(results.path)
+    back_up(results.path)
     write_table(results.path, [{column: cell(value) for column, value in row.items()} for row in results])

@@ -6,7 +6,7 @@ from itertools import count, takewhile
 from abgate.errors import InputError
 from abgate.models.calls import ModelError
 
-MOST_IN_A_ROW = 20
+MAX_IN_A_ROW = 20
 
 
 class Failures:
@@ -31,5 +31,5 @@ class Failures:
         failed.add(case_index)
         before = sum(1 for _ in takewhile(failed.__contains__, count(case_index, -1)))
         after = sum(1 for _ in takewhile(failed.__contains__, count(case_index + 1)))
-        if before + after >= MOST_IN_A_ROW:
-            raise InputError(f"{source} erred on {MOST_IN_A_ROW} cases in a row: {error}")
+        if before + after >= MAX_IN_A_ROW:
+            raise InputError(f"{source} erred on {MAX_IN_A_ROW} cases in a row: {error}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from abgate.config.problems import spell
+from abgate.config.problems import format_key
 from abgate.config.settings import Eval, Judge
 from abgate.errors import InputError
 from abgate.evals.cases import Cases, EvalCase
@@ -85,7 +85,7 @@ def make_job(
     """Raises InputError for whatever would stop the run, before any model is called."""
     in_prompts = list(dict.fromkeys(each for target in targets for each in placeholders(target.prompt or "")))
     cases = Cases(spec, folder, judge, also_wanted=in_prompts)
-    found = [f"{spell(key)}: {message}" if key else message for key, message in cases.problems()]
+    found = [f"{format_key(key)}: {message}" if key else message for key, message in cases.problems()]
     found += [problem for target in targets for problem in _prompt_problems(target, cases)]
     if found:
         raise InputError("\n  ".join([f"the eval {name!r} cannot be run:", *found]))

@@ -122,7 +122,7 @@ def plain_alias(catalog: Catalog, name: str | None) -> str:
     config = catalog.config
     if name is None:
         raise InputError("name the model or the experiment to run on, since the eval names no model")
-    if (test := catalog.test_of.get(name)) and not (test.stored or config.passes_on(name)):
+    if (test := catalog.test_of.get(name)) and not (test.stored or config.is_passed_through(name)):
         raise InputError(f"{name!r} is split by the A/B test {test.name!r}; give that as the experiment")
     config.require_secrets(name)
     if not config.host_calls_models and not config.routes.chain(name, ""):

@@ -10,11 +10,11 @@ from abgate.errors import BusyError
 from abgate.models.calls import Ask, ModelError, Question
 from abgate_hooks.output import ToolCall
 
-MOST_CALLS_AT_ONCE = 20  # in each process
+MAX_CALLS_AT_ONCE = 20  # in each process
 TIMEOUT = 120  # seconds
 
 
-class Tried(Struct, frozen=True):
+class TryResult(Struct, frozen=True):
     """`cut_off` says why the model did not get to finish. `cost` is in US dollars."""
 
     output: str
@@ -31,11 +31,11 @@ class Playground:
         self._ask = ask
         self._calls = 0
 
-    async def try_all(self, questions: Sequence[Question]) -> list[Tried | ModelError]:
+    async def try_all(self, questions: Sequence[Question]) -> list[TryResult | ModelError]:
         """Each is asked once, and all at the same time. Past the limit, none is."""
-        if self._calls + len(questions) > MOST_CALLS_AT_ONCE:
+        if self._calls + len(questions) > MAX_CALLS_AT_ONCE:
             raise BusyError(
-                f"the playground makes at most {MOST_CALLS_AT_ONCE} calls at once, "
+                f"the playground makes at most {MAX_CALLS_AT_ONCE} calls at once, "
                 f"and {self._calls} are under way; try again when they have ended"
             )
         self._calls += len(questions)
@@ -44,7 +44,7 @@ class Playground:
         finally:
             self._calls -= len(questions)
 
-    async def _try(self, question: Question) -> Tried | ModelError:
+    async def _try(self, question: Question) -> TryResult | ModelError:
         started = perf_counter()
         try:
             async with asyncio.timeout(TIMEOUT):
@@ -54,7 +54,7 @@ class Playground:
         except ModelError as error:
             return error
         output = reply.output
-        return Tried(
+        return TryResult(
             output=output.text,
             tool_calls=output.tool_calls,
             cut_off=output.cut_off,

@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-async def work_through(
+async def for_each_concurrently(
     items: AsyncIterator[T], work: Callable[[T], Awaitable[None]], at_once: Callable[[], int]
 ) -> None:
     """`at_once` may change as the work goes on. The first exception stops the rest, and is raised."""

@@ -11,8 +11,8 @@ from abgate.evals.failures import Failures
 from abgate.evals.job import Job
 from abgate.models.adaptive_limit import INITIAL_LIMIT
 from abgate.models.calls import Ask, ModelError, Question, Reply
-from abgate.models.concurrency import Throttle
 from abgate.models.retry import RetryPolicy, ask_with_retries
+from abgate.models.throttle import Throttle
 from abgate.scoring.binding import BoundScore
 from abgate.scoring.judging import JudgeMeter
 from abgate.scoring.protocol import ScoreError
@@ -71,7 +71,7 @@ class Runner:
         """Enough to keep the slowest model busy, and no more: only scored answers are stored."""
         if self._concurrency != "auto":
             return self._concurrency
-        limits = [throttle.rule.limit for throttle in set(self._throttles.values())]
+        limits = [throttle.adaptive.limit for throttle in set(self._throttles.values())]
         return min(limits, default=0) * len(limits) + INITIAL_LIMIT
 
     async def result(self, task: Task) -> StoredResult:
@@ -172,7 +172,7 @@ class Runner:
     def _note_failure(self, source: str, task: Task, error: Exception) -> None:
         """Cases that erred before, for reasons of their own, must not keep a resumed run from the rest."""
         is_retried = self._may_ask and task.earlier is not None
-        if not (is_retried and _may_be_the_cases_fault(error)):
+        if not (is_retried and _may_be_caused_by_case(error)):
             self._failures.failed(source, task.case_index, error)
 
 
@@ -184,7 +184,7 @@ def input_text(case: EvalCase) -> str:
     return as_cell(case.messages)
 
 
-def _may_be_the_cases_fault(error: BaseException) -> bool:
+def _may_be_caused_by_case(error: BaseException) -> bool:
     cause = error if isinstance(error, ModelError) else error.__cause__
     return not isinstance(cause, ModelError) or cause.status in (400, 413, 422)
 

@@ -19,7 +19,7 @@ from abgate.evals.runner import Runner
 from abgate.models.calls import Ask
 from abgate.store import runs
 from abgate.store.database import Database, Transaction
-from abgate.store.processes import SILENCE
+from abgate.store.processes import HEARTBEAT_TIMEOUT
 from abgate.store.recipes import Recipe, RunRequest, RunTarget
 from abgate.store.runs import Run
 from abgate.tasks import Tasks
@@ -80,7 +80,7 @@ class Runs:
         """Only what is missing or erred is done."""
         recipe = await runs.read_recipe(self._database, run_id)
         # A process that has just crashed counts as alive until its heartbeat is overdue.
-        run = await self.ended(run_id, seconds=SILENCE + 1)
+        run = await self.ended(run_id, seconds=HEARTBEAT_TIMEOUT + 1)
         if run.rescored_from:
             raise InputError(
                 f"run {run_id} only scored run {run.rescored_from} again; rescore that once more"

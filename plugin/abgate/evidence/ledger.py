@@ -30,7 +30,7 @@ from abgate.evidence.segments import bounded, is_kept_by_segment
 from abgate.evidence.tally import Counts, JudgeSpend, Tally
 from abgate.evidence.units import Unit
 
-MOST_LABELS = 64  # of a variant: callers choose the labels, and a tally must stay small
+MAX_LABELS = 64  # of a variant: callers choose the labels, and a tally must stay small
 UNITS_TO_BEGIN = 20  # before which a test does not age, since a few trial requests are no start
 _CHECKPOINT_GROWTH = 1.05  # so a million units leave about 250 checkpoints
 
@@ -108,7 +108,7 @@ class Ledger:
     ) -> None:
         """A rating replaces the `earlier` one with its key.
 
-        Only the `needed` labels count past MOST_LABELS, or after a promotion.
+        Only the `needed` labels count past MAX_LABELS, or after a promotion.
         """
         for rating in ratings:
             if rating.metric in needed or self._has_room_for(rating):
@@ -307,7 +307,7 @@ class Ledger:
     def _has_room_for(self, rating: Rating) -> bool:
         measures = self.tally(rating.variant).measures
         return not rating.after_promotion and (
-            rating.key.measure in measures or len(rated_labels(measures)) < MOST_LABELS
+            rating.key.measure in measures or len(rated_labels(measures)) < MAX_LABELS
         )
 
     def _report(

@@ -8,8 +8,8 @@ from abgate.evidence.metrics import COST, DAY, ERRORS, LATENCY, UNANSWERED
 from abgate.evidence.moments import Moments
 
 BLOCK_UNITS = 20  # of each variant, after which a block is closed
-MOST_BLOCK_UNITS = 400  # of all variants, so that a rare one does not keep it open
-MOST_BLOCKS = 11  # ten closed blocks, and the open one
+MAX_BLOCK_UNITS = 400  # of all variants, so that a rare one does not keep it open
+MAX_BLOCKS = 11  # ten closed blocks, and the open one
 _TRAFFIC_DAYS = 7
 
 REQUEST_MEASURES = (ERRORS, UNANSWERED, LATENCY, COST)
@@ -67,7 +67,7 @@ class Window(Struct):
         if not self.blocks:
             self.blocks.append(Block(self.first_block))
         elif self.blocks[-1].added % BLOCK_UNITS == 0 and self._is_full(self.blocks[-1]):
-            self.blocks = [*self.blocks[1 - MOST_BLOCKS :], Block(self.blocks[-1].number + 1)]
+            self.blocks = [*self.blocks[1 - MAX_BLOCKS :], Block(self.blocks[-1].number + 1)]
         block = self.blocks[-1]
         block.added += 1
         if variant not in block.sums:
@@ -107,7 +107,7 @@ class Window(Struct):
 
     def _is_full(self, block: Block) -> bool:
         units = [block.units(variant) for variant in {name for each in self.blocks for name in each.sums}]
-        return min(units) >= BLOCK_UNITS or sum(units) >= MOST_BLOCK_UNITS
+        return min(units) >= BLOCK_UNITS or sum(units) >= MAX_BLOCK_UNITS
 
 
 class Period(Struct, array_like=True):

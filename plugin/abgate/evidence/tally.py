@@ -34,13 +34,13 @@ class Counts(Struct, omit_defaults=True):
     dropped_params: dict[str, int] = {}  # by name, the requests that could not take it
 
     @property
-    def judged(self) -> int:
+    def not_rejected(self) -> int:
         """The requests that say something about the variant."""
         return self.requests - self.rejected
 
     @property
     def failover_share(self) -> float | None:
-        return self.failed_over / self.judged if self.judged else None
+        return self.failed_over / self.not_rejected if self.not_rejected else None
 
     def count(self, rows: Sequence[Assignment]) -> None:
         succeeded = [row for row in rows if row.outcome == "ok"]

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 INITIAL_LIMIT = 8
-_MOST_GROWTH = 8
+_MAX_GROWTH = 8
 _CAREFUL_LIMIT = _CAREFUL_GROWTH = 2  # for models that are compared, since a queue may slow only one
 _JITTER = 0.04  # seconds by which a busy machine may delay any answer
-_LEAST_TOLERANCE, _FIRST_TOLERANCE, _MOST_TOLERANCE = 1.25, 1.75, 3
+_MIN_TOLERANCE, _FIRST_TOLERANCE, _MAX_TOLERANCE = 1.25, 1.75, 3
 _LARGE_SAMPLE = 12
 _LONGEST_HOLD = 32  # rounds
 
@@ -40,14 +40,14 @@ class Call(NamedTuple):
     in_flight: int  # as it started, itself included
 
 
-class _Usual(NamedTuple):
+class _Baseline(NamedTuple):
     """A model's latency when nothing waits, and the multiple of it that chance can explain."""
 
     seconds: float
     tolerance: float
 
 
-class _Fall(NamedTuple):
+class _Decrease(NamedTuple):
     """The limit was lowered for this slowdown. The rest is to undo that, should it not help."""
 
     slowdown: float
@@ -58,21 +58,21 @@ class _Fall(NamedTuple):
 class AdaptiveLimit:
     """`timeout` is the seconds that one call may take. `models` is how many models share the limit."""
 
-    def __init__(self, *, timeout: float, most: int, models: int = 1) -> None:
-        self.limit = min(INITIAL_LIMIT if models == 1 else _CAREFUL_LIMIT, most)
-        self._timeout, self._most, self._smallest_round = timeout, most, 6 * models
-        self._most_growth = _MOST_GROWTH if models == 1 else _CAREFUL_GROWTH
-        self._usual: dict[str, _Usual] = {}
+    def __init__(self, *, timeout: float, max_limit: int, models: int = 1) -> None:
+        self.limit = min(INITIAL_LIMIT if models == 1 else _CAREFUL_LIMIT, max_limit)
+        self._timeout, self._max_limit, self._smallest_round = timeout, max_limit, 6 * models
+        self._max_growth = _MAX_GROWTH if models == 1 else _CAREFUL_GROWTH
+        self._baselines: dict[str, _Baseline] = {}
         self._called: set[str] = set()
         self._step: int | None = None  # None until the provider's capacity has been met
         self._hold, self._next_hold = 0, 1  # rounds without a rise
-        self._fall: _Fall | None = None
+        self._decrease: _Decrease | None = None
         self._known_good = 0  # the last limit under which no call waited
         self._round = Round(skip=2, size=self._smallest_round)
 
     @property
-    def usual_latency(self) -> float:
-        return min((usual.seconds for usual in self._usual.values()), default=0.0)
+    def baseline_latency(self) -> float:
+        return min((baseline.seconds for baseline in self._baselines.values()), default=0.0)
 
     def started(self, model: str, in_flight: int) -> Call:
         current = self._round
@@ -86,7 +86,7 @@ class AdaptiveLimit:
     def answered(self, call: Call, seconds: float) -> None:
         seconds = max(seconds, _JITTER)
         if call.is_first:
-            self._usual.setdefault(call.model, _Usual(seconds, _FIRST_TOLERANCE))
+            self._baselines.setdefault(call.model, _Baseline(seconds, _FIRST_TOLERANCE))
         if call.is_timed and call.round is self._round:
             call.round.latencies[call.model].append(seconds)
             if call.round.is_over:
@@ -100,37 +100,41 @@ class AdaptiveLimit:
         """The call was refused or timed out, and the provider can take at most `capacity` at once."""
         if call.round is self._round:
             self._slow_down()
-        self._fall = None
+        self._decrease = None
         self._set(min(self.limit, capacity))
 
     def _end_round(self, timed: dict[str, list[float]]) -> None:
         found = {model: _summary(latencies) for model, latencies in timed.items()}
-        usual = {model: self._usual.get(model, found[model]) for model in found}
-        slowdowns = {model: found[model].seconds / usual[model].seconds for model in found}
+        baseline = {model: self._baselines.get(model, found[model]) for model in found}
+        slowdowns = {model: found[model].seconds / baseline[model].seconds for model in found}
         slowdown = max(slowdowns.values())
-        if all(slowdowns[model] <= usual[model].tolerance for model in found):
-            self._usual |= usual
+        if all(slowdowns[model] <= baseline[model].tolerance for model in found):
+            self._baselines |= baseline
             for model, summary in found.items():
                 # The first call was a sample of one, and a later small round may be quick by luck.
                 if not self._known_good or len(timed[model]) >= _LARGE_SAMPLE:
-                    self._usual[model] = summary._replace(seconds=min(summary.seconds, usual[model].seconds))
-            self._fall, self._known_good = None, self.limit
+                    self._baselines[model] = summary._replace(
+                        seconds=min(summary.seconds, baseline[model].seconds)
+                    )
+            self._decrease, self._known_good = None, self.limit
             self._set(self._raised(max(each.seconds for each in found.values())))
         elif 0 < self._known_good < self.limit:
             self._lower(self._known_good, slowdown=math.inf)  # it may have been worse than it looked
-        elif self.limit > 1 and (self._fall is None or slowdown < 0.8 * self._fall.slowdown):
+        elif self.limit > 1 and (self._decrease is None or slowdown < 0.8 * self._decrease.slowdown):
             self._lower(int(self.limit / min(slowdown, 4)), slowdown)
         else:  # fewer calls were no quicker, so answers simply take this long now
-            undone = self._fall or _Fall(slowdown, self.limit, self._step)
-            self._usual |= {
-                model: _Usual(seconds, max(tolerance, _FIRST_TOLERANCE))
+            undone = self._decrease or _Decrease(slowdown, self.limit, self._step)
+            self._baselines |= {
+                model: _Baseline(seconds, max(tolerance, _FIRST_TOLERANCE))
                 for model, (seconds, tolerance) in found.items()
             }
-            self._fall, self._hold, self._step = None, 0, undone.step
+            self._decrease, self._hold, self._step = None, 0, undone.step
             self._set(undone.limit)
 
     def _lower(self, limit: int, slowdown: float) -> None:
-        self._fall = (self._fall or _Fall(slowdown, self.limit, self._step))._replace(slowdown=slowdown)
+        self._decrease = (self._decrease or _Decrease(slowdown, self.limit, self._step))._replace(
+            slowdown=slowdown
+        )
         self._slow_down()
         self._set(limit)
 
@@ -142,12 +146,12 @@ class AdaptiveLimit:
             return self.limit
         # Quick answers make short rounds, which need no leaps. And were all the new calls to wait in
         # line, the last must still be answered in time.
-        growth = min(self._most_growth, max(2, latency * _MOST_GROWTH), self._timeout / 2 / latency)
-        most = max(self.limit + 1, int(self.limit * growth))
+        growth = min(self._max_growth, max(2, latency * _MAX_GROWTH), self._timeout / 2 / latency)
+        max_limit = max(self.limit + 1, int(self.limit * growth))
         if self._step is None:
-            return most
-        step, self._step = self._step, min(2 * self._step, self._most)
-        return min(most, self.limit + step)
+            return max_limit
+        step, self._step = self._step, min(2 * self._step, self._max_limit)
+        return min(max_limit, self.limit + step)
 
     def _slow_down(self) -> None:
         """From now on, try for more one step at a time, and ever more rarely."""
@@ -155,13 +159,13 @@ class AdaptiveLimit:
         self._hold, self._next_hold = self._next_hold, min(2 * self._next_hold, _LONGEST_HOLD)
 
     def _set(self, limit: int) -> None:
-        before, self.limit = self.limit, max(1, min(limit, self._most))
+        before, self.limit = self.limit, max(1, min(limit, self._max_limit))
         self._round = Round(
             skip=max(0, self.limit - before) * 2 // 3, size=max(self.limit // 4, self._smallest_round)
         )
 
 
-def _summary(latencies: list[float]) -> _Usual:
+def _summary(latencies: list[float]) -> _Baseline:
     """Of sorted latencies. The more they differ among themselves, the more a rise may be chance."""
     high, low = latencies[3 * len(latencies) // 4], latencies[len(latencies) // 4]
-    return _Usual(high, min(_MOST_TOLERANCE, _LEAST_TOLERANCE * (high / low) ** 2))
+    return _Baseline(high, min(_MAX_TOLERANCE, _MIN_TOLERANCE * (high / low) ** 2))

@@ -20,10 +20,10 @@ from abgate_hooks.dialects.messages import CURRENT_VERSION, DEFAULT_VERSION
 from abgate_hooks.limits import read_all
 from abgate_hooks.proxy.client import ProviderClient
 from abgate_hooks.proxy.routes import Target
-from abgate_hooks.relay import BROKEN, Secrets, blank
+from abgate_hooks.relay import READ_ERRORS, Secrets, redact
 from abgate_hooks.watchdog import Deadline
 
-WrittenIn = Callable[[Dialect, Mapping[str, str]], Document]  # a request, for a dialect and these headers
+BuildRequest = Callable[[Dialect, Mapping[str, str]], Document]  # a request, for a dialect and these headers
 
 
 class ModelClient:
@@ -46,7 +46,7 @@ class ModelClient:
     async def ask(self, question: Question) -> Reply:
         """One attempt, which fails over only to the same model at another provider. Raises ModelError."""
 
-        def written_in(dialect: Dialect, headers: Mapping[str, str]) -> Document:
+        def build_request(dialect: Dialect, headers: Mapping[str, str]) -> Document:
             params = {"tools": list(question.tools), **question.params} if question.tools else question.params
             document = Document(dialect, dialect.compose(question.messages, params, headers))
             if question.tool_wording:
@@ -55,20 +55,20 @@ class ModelClient:
                 document.prepend_system(question.prompt, replace=question.replace_system)
             return document
 
-        return await self._send(question.model, written_in, {}, anthropic_version=CURRENT_VERSION)
+        return await self._send(question.model, build_request, {}, anthropic_version=CURRENT_VERSION)
 
     async def send(self, alias: str, document: Document, headers: Mapping[str, str] = {}) -> Reply:
         """Send a copy of a caller's request, in its own dialect and with those of its headers."""
         return await self._send(alias, lambda *_: document, headers, anthropic_version=DEFAULT_VERSION)
 
     async def _send(
-        self, alias: str, written_in: WrittenIn, headers: Mapping[str, str], *, anthropic_version: str
+        self, alias: str, build_request: BuildRequest, headers: Mapping[str, str], *, anthropic_version: str
     ) -> Reply:
-        """`written_in` gives the request, in the dialect that the provider prefers if it can."""
+        """`build_request` gives the request, in the dialect that the provider prefers if it can."""
         try:
             if self._call_model:
-                return await self._through_host(self._call_model, alias, written_in(CHAT, headers))
-            return await self._directly(alias, written_in, headers, anthropic_version)
+                return await self._through_host(self._call_model, alias, build_request(CHAT, headers))
+            return await self._directly(alias, build_request, headers, anthropic_version)
         except Rejection as error:
             raise ModelError(str(error)) from None
 
@@ -79,7 +79,7 @@ class ModelClient:
         except ModelError:
             raise
         except ClientResponseError as error:
-            raise _refusal(error.status, error.message, error.headers or {}) from None
+            raise _http_error(error.status, error.message, error.headers or {}) from None
         except Exception as error:
             raise ModelError(f"call_model raised {type(error).__name__}: {error}") from error
         declared = self.config.settings.ai.models.get(alias)
@@ -93,7 +93,7 @@ class ModelClient:
         return self._priced(_read(document.dialect, body), model)
 
     async def _directly(
-        self, alias: str, written_in: WrittenIn, headers: Mapping[str, str], anthropic_version: str
+        self, alias: str, build_request: BuildRequest, headers: Mapping[str, str], anthropic_version: str
     ) -> Reply:
         routes, providers = self.config.routes, self._providers
         if not (chain := routes.chain(alias, str(random()))):
@@ -107,22 +107,24 @@ class ModelClient:
             provider = target.provider
             # The version decides which params arrive, so evals name the one that callers' SDKs do.
             version = {"anthropic-version": anthropic_version, **provider.headers}
-            document = written_in(provider.kind.dialect, version)
+            document = build_request(provider.kind.dialect, version)
             dialect = document.dialect
             body = rawjson.encode(document.render(target.model, joined=provider.kind.joined))
             sent = {**providers.own_headers(provider, dialect, anthropic_version), **headers}
             return providers.request("POST", provider, provider.urls[dialect.path], sent, body)
 
-        target, upstream = await providers.first_answer(chain, post)
+        target, upstream = await providers.send_with_failover(chain, post)
         try:
             with Deadline(providers.watchdog, target.provider.timeout):
                 body = await read_all(upstream.content)
-        except (*BROKEN, TimeoutError) as error:
+        except (*READ_ERRORS, TimeoutError) as error:
             raise ModelError(f"the provider's answer broke off ({type(error).__name__})") from None
         finally:
             upstream.release()
         if upstream.status >= 300:
-            raise _refusal(upstream.status, _complaint(body, target.provider.secrets), upstream.headers)
+            raise _http_error(
+                upstream.status, _error_message(body, target.provider.secrets), upstream.headers
+            )
         return self._priced(_read(dialect, body, target.provider.secrets), target.model, upstream.headers)
 
     def _priced(self, output: Output, model: str, headers: Mapping[str, str] = {}) -> Reply:
@@ -135,14 +137,14 @@ def _read(dialect: Dialect, body: bytes, secret: Secrets = None) -> Output:
     answer.keep = True
     answer.read_whole(body)
     if answer.failure:
-        raise ModelError(f"the provider's answer failed ({answer.failure}): {_complaint(body, secret)}")
+        raise ModelError(f"the provider's answer failed ({answer.failure}): {_error_message(body, secret)}")
     if (output := answer.output) is None:
-        raise ModelError(f"the provider's answer holds no text: {_complaint(body, secret)}")
+        raise ModelError(f"the provider's answer holds no text: {_error_message(body, secret)}")
     return output
 
 
-def _complaint(body: bytes, secret: Secrets) -> str:
-    body = blank(secret, body)
+def _error_message(body: bytes, secret: Secrets) -> str:
+    body = redact(secret, body)
     with suppress(ValueError):
         match rawjson.value(body):
             case (
@@ -152,7 +154,7 @@ def _complaint(body: bytes, secret: Secrets) -> str:
     return " ".join(body[:300].decode(errors="replace").split())
 
 
-def _refusal(status: int, message: str, headers: Mapping[str, str]) -> ModelError:
+def _http_error(status: int, message: str, headers: Mapping[str, str]) -> ModelError:
     return ModelError(f"HTTP {status}: {message}", status=status, retry_after=_retry_after(headers))
 
 

@@ -44,7 +44,7 @@ def announced_limits(headers: Mapping[str, str]) -> tuple[RateLimit, ...]:
     return tuple(limits)
 
 
-class Pace:
+class RateLimiter:
     """Holds the calls to one model to half of what its limits leave, after others who share the key."""
 
     def __init__(self) -> None:
@@ -53,11 +53,11 @@ class Pace:
         self._period = _MINUTE
         self._periods: dict[str, tuple[float, float]] = {}  # by unit: the least that it can be, and the most
         self._answers = self._input_tokens = self._output_tokens = 0
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def wait(self) -> None:
         clock = asyncio.get_running_loop().time
-        async with self._turn:
+        async with self._lock:
             while True:
                 while self._starts and self._starts[0] <= clock() - self._period:
                     self._starts.popleft()

@@ -10,14 +10,14 @@ from typing import TypeVar
 
 from abgate.models.adaptive_limit import Call
 from abgate.models.calls import Ask, ModelError, Question, Reply
-from abgate.models.concurrency import Throttle
+from abgate.models.throttle import Throttle
 
 T = TypeVar("T")
 
 _FIRST_WAIT = 0.25
 _LONGEST_BACKOFF = 20
 _LONGEST_WAIT = 120  # a longer Retry-After means a spent quota, which a resumed run deals with better
-_MOST_EXCUSED = 4
+_MAX_FREE_RETRIES = 4
 
 
 class ModelTimeout(ModelError):
@@ -48,7 +48,7 @@ async def ask_with_retries(ask: Ask, question: Question, policy: RetryPolicy) ->
         except TimeoutError:
             raise ModelTimeout(f"{model} gave no answer within {policy.timeout:g} s") from None
         if throttle := policy.throttles.get(model):
-            throttle.paces[model].learn(reply.rate_limits, reply.output.usage)
+            throttle.rate_limiters[model].learn(reply.rate_limits, reply.output.usage)
         return reply, (time.perf_counter() - started) * 1000
 
     return await with_retries(attempt, model, retries=policy.retries, throttle=policy.throttles.get(model))
@@ -58,23 +58,25 @@ async def with_retries(
     attempt: Callable[[], Awaitable[T]], model: str, *, retries: int, throttle: Throttle | None
 ) -> T:
     """A failure that the throttle's own load may have caused uses up none of the `retries`."""
-    failures = excused = 0
+    failures = free_retries = 0
     while True:
-        is_excused = False
+        is_self_inflicted = False
         try:
             async with (
-                throttle.turn(model, is_retry=failures + excused > 0) if throttle else nullcontext() as call
+                throttle.slot(model, is_retry=failures + free_retries > 0)
+                if throttle
+                else nullcontext() as call
             ):
                 try:
                     return await attempt()
                 except ModelError as error:
                     wait = _seconds_to_wait(error, failures)
                     if throttle and call and is_retryable(error):
-                        is_excused = _report(throttle, call, error, wait)
+                        is_self_inflicted = _report_overload(throttle, call, error, wait)
                     raise
         except ModelError as error:
-            if is_excused and excused < _MOST_EXCUSED:
-                excused += 1
+            if is_self_inflicted and free_retries < _MAX_FREE_RETRIES:
+                free_retries += 1
             elif failures < retries and is_retryable(error):
                 failures += 1
             else:
@@ -94,14 +96,14 @@ def is_retryable(error: ModelError) -> bool:
     return transient and (error.retry_after or 0) <= _LONGEST_WAIT
 
 
-def _report(throttle: Throttle, call: Call, error: ModelError, wait: float) -> bool:
+def _report_overload(throttle: Throttle, call: Call, error: ModelError, wait: float) -> bool:
     """Tell the throttle of an overload. True if the call's companions may have been its cause."""
     others = throttle.in_flight - 1
     if isinstance(error, ModelTimeout):
-        throttle.rule.overloaded(call, capacity=call.in_flight // 2)
+        throttle.adaptive.overloaded(call, capacity=call.in_flight // 2)
         return call.in_flight > 1
     if error.status in (429, 503, 529):
-        throttle.rule.overloaded(call, capacity=others)
+        throttle.adaptive.overloaded(call, capacity=others)
     if error.status == 429 and (error.retry_after or not others):
         throttle.pause(wait)
     return error.status == 429 and (call.in_flight > 1 or others > 0)

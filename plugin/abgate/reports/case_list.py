@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from abgate.compare.cases import ComparedAnswer, ComparedCase, ComparedScore, read_cases
 from abgate.compare.comparison import Comparison, is_derived_id
-from abgate.compare.roles import by_key
+from abgate.compare.headings import by_key
 from abgate.datasets.layout import column_key
 from abgate.reports.conversations import Turn, describe_tool_calls, read_conversation
 
@@ -14,31 +14,31 @@ Text = str | Sequence[Turn]
 Facts = dict[str, str]  # by the label that they are shown under
 
 
-class ListedScore(Struct, frozen=True, omit_defaults=True):
+class ReportScore(Struct, frozen=True, omit_defaults=True):
     text: str
     outcome: str
     value: float | None = None
     reason: str = ""
 
 
-class ListedAnswer(Struct, frozen=True, omit_defaults=True):
+class ReportAnswer(Struct, frozen=True, omit_defaults=True):
     response: str
     outcome: str
-    scores: Sequence[ListedScore]
+    scores: Sequence[ReportScore]
     facts: Sequence[tuple[str, Text]] = ()  # those in which the runs differ
     cut_off: bool = False
     error: str = ""
 
 
-class ListedCase(Struct, frozen=True):
+class ReportCase(Struct, frozen=True):
     id: str
     title: str
     input: Text
     facts: Sequence[tuple[str, Text]]  # its other columns, and what was expected
-    answers: Sequence[ListedAnswer]  # one for each run
+    answers: Sequence[ReportAnswer]  # one for each run
 
 
-def listed_cases(comparison: Comparison) -> Iterator[ListedCase]:
+def listed_cases(comparison: Comparison) -> Iterator[ReportCase]:
     labels = [
         {name: key.replace("_", " ") for key, name in by_key([*each.columns, *each.extra_columns]).items()}
         for each in (run.results for run in comparison.runs)
@@ -46,7 +46,7 @@ def listed_cases(comparison: Comparison) -> Iterator[ListedCase]:
     for number, case in enumerate(read_cases(comparison), 1):
         facts = [_facts(case, *each, comparison.inputs) for each in zip(case.answers, labels, strict=True)]
         shared = _shared(facts, case.answers)
-        yield ListedCase(
+        yield ReportCase(
             id=case.id,
             title=f"#{number}" if is_derived_id(case.id) else case.id,
             input=_readable(case.input) if all("input" not in each for each in facts) else "",
@@ -94,13 +94,13 @@ def _shared(facts: Sequence[Facts], answers: Sequence[ComparedAnswer]) -> Facts:
     }
 
 
-def _answer(answer: ComparedAnswer, facts: Facts, shared: Facts) -> ListedAnswer:
+def _answer(answer: ComparedAnswer, facts: Facts, shared: Facts) -> ReportAnswer:
     result = answer.result
-    return ListedAnswer(
+    return ReportAnswer(
         response="\n".join(filter(None, [result.response, *describe_tool_calls(result.tool_calls)])),
         outcome=answer.outcome,
         scores=[
-            ListedScore(_score_text(score), score.outcome, score.value, score.result.reason)
+            ReportScore(_score_text(score), score.outcome, score.value, score.result.reason)
             for score in answer.scores
         ],
         facts=[(label, _readable(text)) for label, text in facts.items() if label not in shared],

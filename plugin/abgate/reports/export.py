@@ -9,7 +9,7 @@ from abgate.evidence.moments import Moments
 from abgate.evidence.recent import REQUEST_MEASURES, request_values
 from abgate.evidence.units import Unit
 from abgate.store.database import Reader
-from abgate.store.export import ExportedRequest, ExportedUnit, Selection, exported_requests, exported_units
+from abgate.store.export import ExportedRequest, ExportedUnit, ExportScope, exported_requests, exported_units
 
 Row = dict[str, object]
 
@@ -28,7 +28,7 @@ _OF_A_UNIT = (
 @dataclass(frozen=True)
 class Export:
     reader: Reader
-    wanted: Selection
+    wanted: ExportScope
     metrics: Mapping[str, Metric]  # by column: see `metric_columns`
     segments: Sequence[str]
 

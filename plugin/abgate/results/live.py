@@ -4,8 +4,8 @@ from msgspec import Struct
 
 from abgate.config.settings import Goal
 from abgate.decide.arms import Standing, standings
-from abgate.decide.findings import Savings, Status
 from abgate.decide.forecast import Forecast, forecast
+from abgate.decide.live_verdict import LiveStatus, Savings
 from abgate.decide.segments import SegmentFinding, SegmentValue, findings
 from abgate.decide.sequential import estimate
 from abgate.decide.shadows import ShadowVerdict, shadow_verdict
@@ -111,7 +111,7 @@ class LiveResults(Struct, frozen=True):
     goal: Goal | None
     exposure: float | None
     ramp: NextStep | None
-    status: Status
+    status: LiveStatus
     winner: str | None
     reason: str
     finding: str

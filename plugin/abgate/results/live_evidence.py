@@ -10,8 +10,8 @@ from abgate.config.load import Config
 from abgate.config.settings import AutoPromotion, Goal, Guardrails
 from abgate.decide.arms import Arm, LiveGoal, LiveTest
 from abgate.decide.distributions import DEFAULT_CONFIDENCE
-from abgate.decide.findings import LiveVerdict
 from abgate.decide.live import live_verdict
+from abgate.decide.live_verdict import LiveVerdict
 from abgate.decide.rules import ramp_obstacle
 from abgate.decide.segments import Segments, by_segment
 from abgate.errors import NotFoundError

@@ -61,7 +61,7 @@ async def check_revision(rollout: Rollout, experiment: str, intent: Intent) -> N
         await change.check_revision(experiment)
 
 
-async def explain_run(rollout: Rollout, kind: EventKind, run: Run, intent: Intent) -> None:
+async def record_run_reason(rollout: Rollout, kind: EventKind, run: Run, intent: Intent) -> None:
     """A run moves no traffic by itself, so it leaves an event only to keep a reason."""
     if intent.reason.strip():
         async with rollout.change(intent) as change:

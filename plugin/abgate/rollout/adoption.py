@@ -11,10 +11,10 @@ from abgate.rollout.consequences import describe_findings
 from abgate.store.state import Ruling
 from abgate.traffic.rulings import why_pause_ends, why_promotion_ends
 
-CONFIG = "config"  # the actor of what follows from a config
+CONFIG_ACTOR = "config"  # the actor of what follows from a config
 
 
-async def join(change: Change, catalog: Catalog) -> None:
+async def serve_alongside_peers(change: Change, catalog: Catalog) -> None:
     """Serve `catalog` and end nothing, since other processes may run a newer config."""
     await change.use(catalog)
     for promotion in change.snapshot.promotions.values():
@@ -30,16 +30,16 @@ async def join(change: Change, catalog: Catalog) -> None:
 
 async def adopt(change: Change, catalog: Catalog) -> None:
     """Take the config of `catalog` as the truth, and end whatever it no longer supports."""
-    await join(change, catalog)
+    await serve_alongside_peers(change, catalog)
     await _end_stored_tests(change)
     overrides = change.state.overrides
     for name in sorted(overrides.keys() - change.catalog.prompts.overrides.keys()):
         reason = f"The config no longer has {name}/{overrides.pop(name)}."
-        change.record("override_cleared", reason, actor=CONFIG, prompt_name=name)
-    end_controls(change, CONFIG)
+        change.record("override_cleared", reason, actor=CONFIG_ACTOR, prompt_name=name)
+    end_stale_rulings(change, CONFIG_ACTOR)
 
 
-def end_controls(change: Change, actor: str, only: str | None = None) -> None:
+def end_stale_rulings(change: Change, actor: str, only: str | None = None) -> None:
     """End the promotions, pauses and exposures that no longer hold, of every test or of `only` one."""
     state, catalog = change.state, change.catalog
 
@@ -73,5 +73,5 @@ async def _end_stored_tests(change: Change) -> None:
         else:
             continue
         stored = stored.without_test(name)
-        change.record("test_ended", reason, actor=CONFIG, experiment=name)
+        change.record("test_ended", reason, actor=CONFIG_ACTOR, experiment=name)
     await change.store(stored)

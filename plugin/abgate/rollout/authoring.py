@@ -12,11 +12,11 @@ from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.catalog.stored import Stored, StoredTest, StoredVersion
 from abgate.catalog.validator import validate_stored_test
 from abgate.config import values
+from abgate.config.parse import parse_settings
 from abgate.config.problems import ConfigError, Finding, Findings, Problem
 from abgate.config.settings import AbTest, EventKind, Name, PromptVersion
-from abgate.config.shape import shape
 from abgate.errors import ConflictError, InputError
-from abgate.rollout.adoption import end_controls
+from abgate.rollout.adoption import end_stale_rulings
 from abgate.rollout.change import Change
 from abgate.rollout.consequences import consequences
 from abgate.rollout.core import Rollout
@@ -89,7 +89,7 @@ async def put_test(
         kind: EventKind = "test_changed" if name in before.catalog.tests else "test_started"
         said = " ".join([f"It splits {alias}: {_describe_variants(catalog, name)}.", *changes])
         change.record(kind, experiment=name, revision=catalog.tests[name].revision, change=said)
-        end_controls(change, intent.actor, only=name)
+        end_stale_rulings(change, intent.actor, only=name)
     return catalog.tests[name], changes
 
 
@@ -125,7 +125,7 @@ def with_test(
     stored = catalog.stored.without_test(stored_test(catalog, replaces).name) if replaces else catalog.stored
     _refuse(_name_findings(name=name, alias=alias))
     findings, key = Findings(), (*TESTS, name)
-    spec = shape(keys, AbTest, findings, at=key)
+    spec = parse_settings(keys, AbTest, findings, at=key)
     test = StoredTest(name=name, alias=alias, spec=spec, author=author, reason=reason)
     if any(findings):  # a test with blanks cannot join a catalog, but the rest of it can be checked
         validate_stored_test(catalog.config, test, findings)
@@ -153,7 +153,7 @@ def _describe_alias(catalog: Catalog, alias: str) -> str:
 def _record_end(change: Change, name: str, afterwards: str) -> None:
     change.record("test_ended", experiment=name, change=afterwards)
     if name not in change.catalog.tests:
-        end_controls(change, change.intent.actor, only=name)
+        end_stale_rulings(change, change.intent.actor, only=name)
 
 
 def _describe_variants(catalog: Catalog, name: str) -> str:
@@ -185,7 +185,7 @@ def _refuse_if_taken(stored: Stored, name: str, alias: str) -> None:
 
 def _checked_version(name: str, version: str, system: str, variables: Mapping[str, str]) -> PromptVersion:
     findings = Findings()
-    text = shape({"system": system, "variables": variables}, PromptVersion, findings)
+    text = parse_settings({"system": system, "variables": variables}, PromptVersion, findings)
     if "/" in name:
         findings.add(("name",), "a prompt's name cannot hold '/', which sets off its version")
     if not system.strip():

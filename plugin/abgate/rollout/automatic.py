@@ -33,7 +33,7 @@ _TESTS_A_QUERY = 10  # the event loop is free between queries
 log = logging.getLogger("abgate.rollout")
 
 
-class _Look(NamedTuple):
+class _Observation(NamedTuple):
     """A test and its evidence at one moment."""
 
     reader: Reader
@@ -42,13 +42,13 @@ class _Look(NamedTuple):
     evidence: LiveEvidence
 
 
-async def guard(rollout: Rollout) -> None:
+async def enforce_guardrails(rollout: Rollout) -> None:
     """Pause the variants that break their test's guardrails."""
     tests = [test for test in rollout.catalog.tests.values() if test.spec.guardrails]
-    await _look_at(rollout, tests, _pause)
+    await _for_each_test(rollout, tests, _pause)
 
 
-async def steer(rollout: Rollout) -> None:
+async def advance_tests(rollout: Rollout) -> None:
     """Promote winners, drop losers and advance ramps."""
     snapshot, now = rollout.snapshot, time()
     tests = [
@@ -57,11 +57,11 @@ async def steer(rollout: Rollout) -> None:
         if test.name not in snapshot.promotions
         and (promotes_on_live(rollout.config) or test.spec.drop_losers or snapshot.is_step_due(test, now))
     ]
-    await _look_at(rollout, tests, _steer)
+    await _for_each_test(rollout, tests, _advance)
 
 
-async def _look_at(
-    rollout: Rollout, tests: list[ResolvedTest], act: Callable[[Rollout, _Look], Awaitable[None]]
+async def _for_each_test(
+    rollout: Rollout, tests: list[ResolvedTest], act: Callable[[Rollout, _Observation], Awaitable[None]]
 ) -> None:
     """A failure in one test keeps no other from being looked at."""
     reader, snapshot = rollout.database, rollout.snapshot
@@ -71,69 +71,69 @@ async def _look_at(
         for test in some:
             evidence = current_evidence(snapshot, test, ledgers[test.revision])
             try:
-                await act(rollout, _Look(reader, snapshot, test, evidence))
+                await act(rollout, _Observation(reader, snapshot, test, evidence))
             except StoreError:
                 raise
             except Exception:
                 log.exception("The evidence of %r could not be acted on", test.name)
 
 
-async def _look_again(change: Change, name: str) -> _Look | None:
+async def _observe_under_lock(change: Change, name: str) -> _Observation | None:
     snapshot = change.snapshot
     if test := snapshot.catalog.tests.get(name):
         evidence = await live_evidence(change.transaction, snapshot, test)
-        return _Look(change.transaction, snapshot, test, evidence)
+        return _Observation(change.transaction, snapshot, test, evidence)
     return None
 
 
-async def _pause(rollout: Rollout, look: _Look) -> None:
-    if await _breaches(look):
+async def _pause(rollout: Rollout, observed: _Observation) -> None:
+    if await _breaches(observed):
         async with rollout.change(Intent("guardrail")) as change:
-            if again := await _look_again(change, look.test.name):
+            if again := await _observe_under_lock(change, observed.test.name):
                 for breach in await _breaches(again):
-                    change.pause(look.test.name, breach.variant, breach.reason)
+                    change.pause(observed.test.name, breach.variant, breach.reason)
 
 
-async def _steer(rollout: Rollout, look: _Look) -> None:
-    name = look.test.name
-    if promotes_on_live(look.evidence.config):
-        verdict = look.evidence.verdict()
-        if verdict.winner and not verdict.hold and not await _breaches(look):
+async def _advance(rollout: Rollout, observed: _Observation) -> None:
+    name = observed.test.name
+    if promotes_on_live(observed.evidence.config):
+        verdict = observed.evidence.verdict()
+        if verdict.winner and not verdict.hold and not await _breaches(observed):
             await promote_if_due(rollout, name)
-    if _losers(look):
+    if _losers(observed):
         async with rollout.change(Intent("drop_losers")) as change:
-            if again := await _look_again(change, name):
+            if again := await _observe_under_lock(change, name):
                 for variant, reason in _losers(again).items():
                     change.drop(name, variant, reason)
-    if await _may_advance(look):
+    if await _may_advance(observed):
         async with rollout.change(Intent("ramp")) as change:
-            if (again := await _look_again(change, name)) and await _may_advance(again):
+            if (again := await _observe_under_lock(change, name)) and await _may_advance(again):
                 reason = "The step was held for its time, and nothing is paused or shown to be worse."
                 change.advance_exposure(name, reason)
 
 
-def _losers(look: _Look) -> dict[str, str]:
+def _losers(observed: _Observation) -> dict[str, str]:
     """A rollback asks for the split, so nothing is dropped after one."""
-    _, snapshot, test, evidence = look
+    _, snapshot, test, evidence = observed
     is_on = promotes_on_live(evidence.config) if test.spec.drop_losers is None else test.spec.drop_losers
     if not is_on or test.name in snapshot.promotions or test.revision in snapshot.state.rolled_back:
         return {}
     return losers(evidence.test)
 
 
-async def _may_advance(look: _Look) -> bool:
-    is_due = look.snapshot.is_step_due(look.test, time())
-    return is_due and not (look.evidence.ramp_obstacle() or await _breaches(look))
+async def _may_advance(observed: _Observation) -> bool:
+    is_due = observed.snapshot.is_step_due(observed.test, time())
+    return is_due and not (observed.evidence.ramp_obstacle() or await _breaches(observed))
 
 
-async def _breaches(look: _Look) -> list[Breach]:
-    _, snapshot, test, evidence = look
+async def _breaches(observed: _Observation) -> list[Breach]:
+    _, snapshot, test, evidence = observed
     if test.spec.guardrails is None:
         return []
     arms, recent, promotion = evidence.test.arms, evidence.ledger.recent, snapshot.promotions.get(test.name)
     resumed = snapshot.state.resumed.get(test.revision, set())
     if promotion and promotion.revision and promotion.revision != test.revision:
-        arms, recent = await _with_split_of(promotion.revision, look)
+        arms, recent = await _with_split_of(promotion.revision, observed)
         resumed = resumed | snapshot.state.resumed.get(promotion.revision, set())
     promoted = promotion.variant if promotion else None
     return breaches(
@@ -141,11 +141,11 @@ async def _breaches(look: _Look) -> list[Breach]:
     )
 
 
-async def _with_split_of(revision: str, look: _Look) -> tuple[list[Arm], Recent]:
+async def _with_split_of(revision: str, observed: _Observation) -> tuple[list[Arm], Recent]:
     """A promotion outlives new weights or names, which leave the split's figures in an earlier revision."""
-    arms, recent = look.evidence.test.arms, look.evidence.ledger.recent
-    earlier = await read_ledger(look.reader, revision)
-    definition = await read_definition(look.reader, look.test.name, revision)
+    arms, recent = observed.evidence.test.arms, observed.evidence.ledger.recent
+    earlier = await read_ledger(observed.reader, revision)
+    definition = await read_definition(observed.reader, observed.test.name, revision)
     known = [variant.name for variant in definition.variants] if definition else [arm.name for arm in arms]
     joined, at_resume = [], {}
     for arm in arms:

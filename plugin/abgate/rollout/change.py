@@ -15,7 +15,7 @@ from abgate.rollout.consequences import consequences, percent
 from abgate.rollout.intent import Intent
 from abgate.store.catalog import write_stored
 from abgate.store.database import Transaction, storable
-from abgate.store.ledger import changing
+from abgate.store.ledger import editing_ledger
 from abgate.store.revisions import read_definition, write_definitions
 from abgate.store.state import Event, RampProgress, Ruling, State
 from abgate.traffic.rulings import basis, rivals
@@ -127,7 +127,7 @@ class Change:
         if pause := self.snapshot.pauses.get((experiment, test.variant(variant).name)):
             self.state.pauses.remove(pause)
             self.state.resumed.setdefault(test.revision, set()).add(variant)
-            async with changing(self.transaction, test.revision) as ledger:
+            async with editing_ledger(self.transaction, test.revision) as ledger:
                 ledger.note_resume(time())
             self._restart_step(test)
             self.record("resume", experiment=experiment, variant=variant)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from abgate.catalog.resolved import Catalog, ResolvedTest
-from abgate.config.problems import ConfigError, Finding, Problem, spell
+from abgate.config.problems import ConfigError, Finding, Problem, format_key
 from abgate.config.settings import EXPERIMENTS, Ai, Experiments
 from abgate.results.definitions import define, describe_difference, weights_differ
 from abgate.traffic.rulings import why_pause_ends, why_promotion_ends
@@ -94,12 +94,12 @@ def refuse_contradictions(running: Catalog | None, catalog: Catalog) -> None:
             f"differs from the stored version {each.reference}, which {each.author} added and which never "
             "changes; give the config's version another name",
         )
-        for each in catalog.definitions.contradicted
-        if not (running and each in running.definitions.contradicted)
+        for each in catalog.merged.contradicted
+        if not (running and each in running.merged.contradicted)
     ]
     for name, findings in catalog.unsupported.items():
         test = catalog.stored.tests[name]
-        was_in_effect = running is None or name in running.definitions.stored_tests
+        was_in_effect = running is None or name in running.merged.stored_tests
         if was_in_effect and not test.committed:
             key = (*EXPERIMENTS, "ab_tests", name) if name in catalog.tests else ()
             message = (
@@ -112,7 +112,7 @@ def refuse_contradictions(running: Catalog | None, catalog: Catalog) -> None:
 
 
 def describe_findings(findings: Sequence[Finding]) -> str:
-    return "; ".join(": ".join(filter(None, (spell(key), message))) for key, message in findings)
+    return "; ".join(": ".join(filter(None, (format_key(key), message))) for key, message in findings)
 
 
 def percent(share: float) -> str:

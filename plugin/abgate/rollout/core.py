@@ -12,7 +12,7 @@ from abgate.errors import InputError, StoreError
 from abgate.loading import load_again
 from abgate.pacing import off_loop
 from abgate.results.offline_evidence import OfflineEvidence
-from abgate.rollout.adoption import CONFIG, adopt, join
+from abgate.rollout.adoption import CONFIG_ACTOR, adopt, serve_alongside_peers
 from abgate.rollout.change import Change
 from abgate.rollout.consequences import consequences, describe_edit, refuse_contradictions
 from abgate.rollout.event_evidence import with_evidence
@@ -28,7 +28,7 @@ from abgate.traffic.snapshot import Snapshot
 _POLL_SECONDS = 0.2
 _WAIT_FOR_LIVE, _WAIT_FOR_SILENT = 5.0, 0.5
 _LONGEST_REFUSAL = 4000  # characters of it that an event keeps
-_CONFIG = Intent(CONFIG)
+_CONFIG_INTENT = Intent(CONFIG_ACTOR)
 
 log = logging.getLogger("abgate.rollout")
 
@@ -62,16 +62,16 @@ class Rollout:
         await self._catch_up(database)
 
     async def start_serving(self, tasks: Tasks) -> None:
-        async with self._committing(_CONFIG) as change:  # no wait for a predecessor that was killed
-            if running_peers := await processes.serving(change.transaction, self.writer.process):
-                await join(change, self.catalog)
+        async with self._committing(_CONFIG_INTENT) as change:  # no wait for a predecessor that was killed
+            if running_peers := await processes.serving_peers(change.transaction, self.writer.process):
+                await serve_alongside_peers(change, self.catalog)
             else:
                 await adopt(change, self.catalog)
             # From now on, others wait for this process to take up their changes.
-            await processes.beat(change.transaction, self.writer.process, self._generation)
-        for version in self.catalog.definitions.contradicted:
+            await processes.heartbeat(change.transaction, self.writer.process, self._generation)
+        for version in self.catalog.merged.contradicted:
             log.warning("The config has other text for the stored version %s, and wins.", version.reference)
-        tasks.spawn(self._follow())
+        tasks.spawn(self._poll_for_changes())
         tasks.spawn(self._adopt_after(running_peers))
 
     @asynccontextmanager
@@ -80,7 +80,7 @@ class Rollout:
         async with self._committing(intent) as change:
             yield change
         with suppress(StoreError):  # the change is committed, whatever happens now
-            await self._wait_for_others(self._generation)  # even with no event: another may just have made it
+            await self._wait_for_peers(self._generation)  # even with no event: another may just have made it
 
     async def reload(self, intent: Intent) -> list[str]:
         """Have every process read its config again, and say what that restarts or ends.
@@ -99,7 +99,7 @@ class Rollout:
         """What `reload` would say, or raise."""
         await self._catch_up(self.database)
         return consequences(
-            self.snapshot, _successor(self.snapshot, await off_loop(load_again, self.catalog))
+            self.snapshot, _with_stored_state(self.snapshot, await off_loop(load_again, self.catalog))
         )
 
     async def _reload(self, intent: Intent) -> list[str]:
@@ -109,7 +109,7 @@ class Rollout:
         async with self.change(intent) as change:
             if self.reloads != reloads:  # another reload overtook this one, perhaps with a newer file
                 loaded = await off_loop(load_again, self.catalog)
-            catalog = _successor(change.snapshot, loaded)
+            catalog = _with_stored_state(change.snapshot, loaded)
             changes = consequences(change.snapshot, catalog)
             change.record("reload", change=" ".join([describe_edit(change.catalog, catalog), *changes]))
             change.state.reloads += 1
@@ -140,14 +140,14 @@ class Rollout:
 
     async def _adopt_after(self, running_peers: set[str]) -> None:
         """Keep what this config does not support until the earlier processes exit: theirs may be newer."""
-        while running_peers and self.snapshot.leaves_something_out:
+        while running_peers and self.snapshot.ignores_stored_state:
             await asyncio.sleep(processes.HEARTBEAT_SECONDS)
             with suppress(StoreError):
-                if not running_peers & await processes.serving(self.database, self.writer.process):
-                    async with self.change(_CONFIG) as change:
+                if not running_peers & await processes.serving_peers(self.database, self.writer.process):
+                    async with self.change(_CONFIG_INTENT) as change:
                         await adopt(change, self.catalog)
 
-    async def _follow(self) -> None:
+    async def _poll_for_changes(self) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:
@@ -183,16 +183,16 @@ class Rollout:
             self.writer.generation = generation
             self.writer.wake()
 
-    async def _wait_for_others(self, generation: int) -> None:
+    async def _wait_for_peers(self, generation: int) -> None:
         """A silent process may only have been shut out of the store, so it gets the time for one poll."""
         started = monotonic()
-        while alive := await processes.behind(self.database, generation, self.writer.process):
+        while alive := await processes.lagging_peers(self.database, generation, self.writer.process):
             if monotonic() - started > (_WAIT_FOR_LIVE if any(alive) else _WAIT_FOR_SILENT):
                 return
             await asyncio.sleep(0.01)
 
 
-def _successor(running: Snapshot, loaded: Catalog) -> Catalog:
+def _with_stored_state(running: Snapshot, loaded: Catalog) -> Catalog:
     """`loaded`, with what is stored now. Raises ConfigError where the two contradict each other."""
     catalog = loaded.with_stored(running.catalog.stored).with_overrides(running.state.overrides)
     refuse_contradictions(running.catalog, catalog)

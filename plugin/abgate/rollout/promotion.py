@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from abgate.catalog.resolved import ResolvedTest
 from abgate.config.settings import AutoPromotion
+from abgate.decide.eval_verdict import Verdict, verdict
 from abgate.decide.promotion import Decision, decide
-from abgate.decide.verdict import Verdict, verdict
 from abgate.errors import NotFoundError
 from abgate.results.live_evidence import confidence_of, live_evidence
 from abgate.results.offline_evidence import EvalHistory

@@ -90,7 +90,7 @@ class Runtime:
             if self.rollout.serving:
                 await self.rollout.start_serving(self.tasks)
             else:
-                await self.writer.flush(patience=5)  # its first heartbeat
+                await self.writer.flush(timeout=5)  # its first heartbeat
             self._stack = stack.pop_all()
         return self
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from abgate.config.settings import Experiments
-from abgate.rollout.automatic import guard, steer
+from abgate.rollout.automatic import advance_tests, enforce_guardrails
 from abgate.rollout.core import Rollout
 from abgate.store.database import PAUSE_FOR_OTHER_WRITERS, Database
 from abgate.store.outcome_counts import recount
@@ -16,8 +16,8 @@ _PRUNE_SECONDS = 10.0
 
 
 def start_watching(rollout: Rollout, tasks: Tasks) -> None:
-    tasks.spawn(repeat(_LOOK_SECONDS, lambda: guard(rollout)))
-    tasks.spawn(repeat(_LOOK_SECONDS, lambda: steer(rollout)))
+    tasks.spawn(repeat(_LOOK_SECONDS, lambda: enforce_guardrails(rollout)))
+    tasks.spawn(repeat(_LOOK_SECONDS, lambda: advance_tests(rollout)))
     tasks.spawn(repeat(_LOOK_SECONDS, lambda: _recount_outcomes(rollout.database, rollout.writer)))
     retention = Retention(rollout.database)
     tasks.spawn(repeat(_PRUNE_SECONDS, lambda: _prune(retention, rollout.config.experiments)))

@@ -7,19 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from abgate.config.settings import BASE, Judge, OnlineScore, ScoreRule
+from abgate.config.settings import BASE_SUFFIX, Judge, OnlineScoreRule, ScoreRule
 from abgate.errors import InputError
 from abgate.models.calls import Ask, ModelError
 from abgate.models.retry import RetryPolicy
 from abgate.scoring.discovery import find_scorer, source_digest, source_file
-from abgate.scoring.isolation import Isolated, describe, settled
+from abgate.scoring.isolation import Isolated, describe_error, maybe_await
 from abgate.scoring.judging import JudgeClient, JudgeModel
 from abgate.scoring.options import Options, is_annotated
 from abgate.scoring.protocol import Case, Score, ScoreError, Scorer
 from abgate.template import fill, variables
 from abgate_hooks.output import Output
 
-_MOST_INLINE_CHARACTERS = 16_000  # even a quick scorer holds up the event loop with a longer answer
+_MAX_INLINE_CHARACTERS = 16_000  # even a quick scorer holds up the event loop with a longer answer
 _DEFAULT_POLICY = RetryPolicy()
 
 
@@ -34,7 +34,7 @@ def bind(rule: ScoreRule, *, folder: Path, judge: Judge | None) -> "BoundScore":
 def _judge_identity(judge: str | dict[str, Any]) -> object:
     """A judge stays the same when `check --effective` moves its alias's route to a new name."""
     if isinstance(judge, str):
-        return judge.partition(BASE)[0]
+        return judge.partition(BASE_SUFFIX)[0]
     return {**judge, "model": _judge_identity(judge["model"])}
 
 
@@ -63,7 +63,7 @@ class BoundScore:
         rule = self.rule
         judge = {"judge": _judge_identity(rule.options["judge"])} if rule.own_judge else {}
         fields = {"scorer": rule.scorer, "expected": rule.expected, "options": rule.options | judge}
-        return {**fields, "sample": 1} if isinstance(rule, OnlineScore) else dict(fields)
+        return {**fields, "sample": 1} if isinstance(rule, OnlineScoreRule) else dict(fields)
 
     def identity(self) -> object:
         """All that decides how this scores, for a revision."""
@@ -88,7 +88,7 @@ class BoundScore:
             try:
                 self._scorer.check(expected, **options)
             except Exception as error:
-                said = str(error) if isinstance(error, ValueError) else describe(error)
+                said = str(error) if isinstance(error, ValueError) else describe_error(error)
                 raise InputError(f"{self.rule.scorer}: {said}") from None
 
     def can_read(self, output: Output) -> bool:
@@ -109,7 +109,7 @@ class BoundScore:
             call = partial(self._scorer.apply, filled, output.text if self.reads_text else output, options)
             return self._scorer.interpret(await self._run(call, output, policy.timeout))
         except Exception as error:
-            said = error if isinstance(error, ScoreError | InputError | ModelError) else describe(error)
+            said = error if isinstance(error, ScoreError | InputError | ModelError) else describe_error(error)
             raise ScoreError(f"{self.rule.scorer}: {said}", summary=_summary(error)) from error
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
@@ -130,8 +130,8 @@ class BoundScore:
     async def _run(self, call: Callable[[], Any], output: Output, timeout: float) -> Any:
         is_async = self._scorer.is_async
         size = len(output.text) + sum(len(each.arguments) for each in output.tool_calls)
-        if self._scorer.inline and (is_async or size <= _MOST_INLINE_CHARACTERS):
-            return await settled(call())
+        if self._scorer.inline and (is_async or size <= _MAX_INLINE_CHARACTERS):
+            return await maybe_await(call())
         return await self._isolated.call(call, is_async=is_async, timeout=timeout)
 
 

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from abgate.errors import InputError, suggest
 from abgate.scoring.builtin import BUILT_IN
-from abgate.scoring.isolation import describe
+from abgate.scoring.isolation import describe_error
 from abgate.scoring.protocol import Scorer
 
 ENTRY_POINTS = "abgate.scorers"
@@ -25,7 +25,7 @@ def find_scorer(name: str, folder: Path) -> Scorer:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        raise InputError(f"the scorer {name!r} cannot be loaded: {describe(error)}") from None
+        raise InputError(f"the scorer {name!r} cannot be loaded: {describe_error(error)}") from None
     if isinstance(found, Scorer):
         return found
     if not callable(found):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 _START = re.compile(r'\{\s*["}]|\[')
-_MOST_FALSE_STARTS = 100  # each costs a pass over the text
+_MAX_FALSE_STARTS = 100  # each costs a pass over the text
 
 
 class Embedded(NamedTuple):
@@ -27,7 +27,7 @@ def embedded_values(text: str) -> Iterator[Embedded]:
     """Every outermost object and array, wherever it stands."""
     decode = json.JSONDecoder(strict=False).raw_decode
     position = false_starts = 0
-    while false_starts < _MOST_FALSE_STARTS and (start := _START.search(text, position)):
+    while false_starts < _MAX_FALSE_STARTS and (start := _START.search(text, position)):
         try:
             value, position = decode(text, start.start())
         except json.JSONDecodeError as error:  # what lies inside a broken value is no answer either

@@ -9,8 +9,8 @@ from abgate.config.settings import Judge
 from abgate.models.calls import Ask, Message, ModelError, Question, Reply
 from abgate.models.retry import RetryPolicy, ask_with_retries
 from abgate.pacing import off_loop
+from abgate.scoring.judge_reply import read_verdict
 from abgate.scoring.protocol import Case, Score, ScoreError
-from abgate.scoring.verdicts import read_verdict
 from abgate_hooks import rawjson
 from abgate_hooks.dialects.content import text_of
 
@@ -54,7 +54,7 @@ class JudgeClient:
 
     async def grade(self, case: Case, output: str, rubric: str) -> Score:
         """Whether the answer meets the rubric, as `llm_judge` decides it."""
-        message, graded = await off_loop(_material, case, output, rubric)
+        message, graded = await off_loop(_judge_message, case, output, rubric)
         return await off_loop(read_verdict, await self._ask_for_verdict(message), graded)
 
     async def ask(self, prompt: str, message: str, **params: Any) -> str:
@@ -96,7 +96,7 @@ class JudgeMeter:
         return reply
 
 
-def _material(case: Case, output: str, rubric: str) -> tuple[str, list[str]]:
+def _judge_message(case: Case, output: str, rubric: str) -> tuple[str, list[str]]:
     """The message for the judge, and the texts in it. As a JSON string, none can end its own quotation."""
     turns = [_as_text(turn) for turn in case.messages]
     material = {"rubric": rubric, "input": turns if len(turns) > 1 else case.input, "answer": output}

@@ -51,7 +51,7 @@ class Gateway:
         if config.settings.ai.experiments is not None:
             runtime = Runtime(catalog, serving=True, identity=self._client.identity, reloads=reloads)
             runtime.rollout.on_snapshot.append(
-                lambda snapshot: self._take(snapshot.catalog, runtime.rollout.reloads)
+                lambda snapshot: self._use_catalog(snapshot.catalog, runtime.rollout.reloads)
             )
             self.plugin = Plugin(self.app, runtime, self.pipeline, registry, self._exposed)
             self._proxy.endpoints.preview = self.plugin.hooks.preview
@@ -75,11 +75,11 @@ class Gateway:
             if self.plugin:
                 await self.plugin.runtime.rollout.reload(Intent("signal"))
             else:
-                self._take(await off_loop(load_again, self.catalog), None)
+                self._use_catalog(await off_loop(load_again, self.catalog), None)
         except (InputError, StoreError) as error:
             log.error("The old config keeps running: %s", error)
 
-    def _take(self, catalog: Catalog, reloads: int | None) -> None:
+    def _use_catalog(self, catalog: Catalog, reloads: int | None) -> None:
         self.catalog = catalog
         self.config = config = catalog.config
         policy = self._proxy.policy

@@ -24,7 +24,7 @@ from abgate.serve.gateway import Gateway
 from abgate.serve.worker import serve
 
 _RESPAWN_SECONDS = 0.5  # so that a worker which cannot start does not spin
-_PARTING_SECONDS = 50  # beyond the grace period: for the last hooks, and for a store that is away
+_EXTRA_SHUTDOWN_SECONDS = 50  # beyond the grace period: for the last hooks, and for a store that is away
 
 log = logging.getLogger("abgate.serve")
 
@@ -47,8 +47,8 @@ class Supervisor:
         self._count = count
         self._identity = token_hex(8)
         self._workers: list[_Worker] = []
-        # Only the parent holds `_alive`, so the workers see `_lifeline` close however the parent ends.
-        self._lifeline, self._alive = multiprocessing.Pipe(duplex=False)
+        # Only the parent holds `_parent_end`, so the workers see the pipe close however the parent ends.
+        self._parent_pipe, self._parent_end = multiprocessing.Pipe(duplex=False)
         self._stopping = False
         self._reload_due = False
 
@@ -64,29 +64,29 @@ class Supervisor:
                 if not self._stopping:
                     on_ready()
                 while not self._stopping:
-                    self._look_after_workers()
+                    self._supervise()
             finally:
                 self._listener.close()
-                self._stop_workers(monotonic() + grace + _PARTING_SECONDS)
+                self._stop_workers(monotonic() + grace + _EXTRA_SHUTDOWN_SECONDS)
 
     def _start_workers(self, count: int) -> None:
-        self._fill_up(count)
+        self._spawn_up_to(count)
         while not self._stopping and not all(worker.ready for worker in self._workers):
-            if (failure := self._listen()) and not self._stopping:
+            if (failure := self._read_messages()) and not self._stopping:
                 raise InputError(failure)
 
-    def _look_after_workers(self) -> None:
-        if (failure := self._listen()) and not self._stopping:
+    def _supervise(self) -> None:
+        if (failure := self._read_messages()) and not self._stopping:
             log.error("%s", failure)
-        self._fill_up(self._count)
+        self._spawn_up_to(self._count)
         if self._reload_due:
             self._reload()
 
     def _reload(self) -> None:
         """With a store, one worker's reload reaches the others through it. Without, each must be told."""
-        told = [worker for worker in self._workers if worker.ready]
+        ready_workers = [worker for worker in self._workers if worker.ready]
         has_store = self._catalog.config.settings.ai.experiments is not None
-        if len(told) < (1 if has_store else self._count):
+        if len(ready_workers) < (1 if has_store else self._count):
             return
         self._reload_due = False
         if not has_store:
@@ -95,22 +95,22 @@ class Supervisor:
             except InputError as error:
                 log.error("The old config keeps running: %s", error)
                 return
-        for worker in told[:1] if has_store else told:
+        for worker in ready_workers[:1] if has_store else ready_workers:
             assert worker.process.pid
             os.kill(worker.process.pid, signal.SIGHUP)
 
-    def _listen(self) -> str | None:
+    def _read_messages(self) -> str | None:
         """Take what the workers have to say. Returns why one has ended, if one has."""
-        speaking = wait([worker.pipe for worker in self._workers], timeout=0.1)
+        readable = wait([worker.pipe for worker in self._workers], timeout=0.1)
         for worker in self._workers:
-            if worker.pipe not in speaking:
+            if worker.pipe not in readable:
                 continue
             try:
                 message = worker.pipe.recv()
             except (EOFError, OSError):
-                return self._bury(worker, f"Worker {worker.process.pid} has died")
+                return self._reap(worker, f"Worker {worker.process.pid} has died")
             if isinstance(message, str):
-                return self._bury(worker, message)
+                return self._reap(worker, message)
             if message is None:
                 worker.ready = True
             elif message[1] >= (self._reloads or 0):  # a replacement must start from the newest config
@@ -118,7 +118,7 @@ class Supervisor:
                     self._catalog, self._reloads = with_settings(self._catalog, message[0]), message[1]
         return None
 
-    def _bury(self, worker: _Worker, cause: str) -> str:
+    def _reap(self, worker: _Worker, cause: str) -> str:
         worker.process.join()
         worker.pipe.close()
         self._workers.remove(worker)
@@ -126,7 +126,7 @@ class Supervisor:
         sleep(max(0, worker.started + _RESPAWN_SECONDS - monotonic()))
         return cause
 
-    def _fill_up(self, count: int) -> None:
+    def _spawn_up_to(self, count: int) -> None:
         while len(self._workers) < count and not self._stopping:
             ours, theirs = multiprocessing.Pipe(duplex=False)
             process = multiprocessing.get_context("fork").Process(target=self._work, args=(theirs, ours))
@@ -134,14 +134,14 @@ class Supervisor:
             theirs.close()
             self._workers.append(_Worker(process, ours, monotonic()))
 
-    def _work(self, pipe: Connection, parents_end: Connection) -> None:
+    def _work(self, pipe: Connection, read_end: Connection) -> None:
         """This runs in the worker."""
-        for inherited in (self._alive, parents_end, *(worker.pipe for worker in self._workers)):
+        for inherited in (self._parent_end, read_end, *(worker.pipe for worker in self._workers)):
             inherited.close()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         known = None if self._reloads is None else self._catalog.declared
 
-        def tell(message: object) -> None:
+        def send(message: object) -> None:
             with suppress(OSError):
                 pipe.send(message)
 
@@ -150,19 +150,19 @@ class Supervisor:
             nonlocal known
             if catalog.declared is not known and reloads is not None:
                 known = catalog.declared
-                tell((known.settings, reloads))
+                send((known.settings, reloads))
 
         totals = CollectorRegistry()
         MultiProcessCollector(totals)  # type: ignore[no-untyped-call]
         try:
             gateway = Gateway(self._catalog, identity=self._identity, reloads=self._reloads, exposed=totals)
             gateway.on_catalog = report
-            serve(gateway, self._listener, lambda: tell(None), self._lifeline.fileno())
+            serve(gateway, self._listener, lambda: send(None), self._parent_pipe.fileno())
         except (InputError, StoreError) as error:
-            tell(str(error))
+            send(str(error))
 
     def _stop_workers(self, deadline: float) -> None:
-        for end in (self._alive, *(worker.pipe for worker in self._workers)):
+        for end in (self._parent_end, *(worker.pipe for worker in self._workers)):
             end.close()
         for worker in self._workers:
             worker.process.join(max(0, deadline - monotonic()))

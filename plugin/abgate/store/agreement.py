@@ -9,7 +9,7 @@ from abgate.evidence.records import grouped
 from abgate.store.database import Transaction
 from abgate.store.ledger import count_safely
 
-_MOST_USES = 50  # of one request id; past it, the id is not searched for
+_MAX_USES = 50  # of one request id; past it, the id is not searched for
 
 
 async def pair_with_thumbs(transaction: Transaction, revision: str, request_ids: Iterable[str]) -> None:
@@ -19,7 +19,7 @@ async def pair_with_thumbs(transaction: Transaction, revision: str, request_ids:
             FROM ai_ratings r CROSS JOIN ai_online_scores s
             WHERE r.request_id IN ({{among}}) AND r.revision = $1 AND r.measure = $2
             AND NOT EXISTS (SELECT 1 FROM ai_experiment_assignments WHERE request_id = r.request_id
-                            LIMIT 1 OFFSET {_MOST_USES})
+                            LIMIT 1 OFFSET {_MAX_USES})
             AND s.request_id = r.request_id AND s.revision = r.revision AND s.unit = r.unit
             AND s.role = 'assigned' AND s.passed IS NOT NULL AND coalesce(s.counted_thumb, -1) <> r.value
             AND NOT EXISTS (

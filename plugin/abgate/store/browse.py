@@ -14,26 +14,26 @@ from abgate.store.pages import Page, Paging
 from abgate.store.request_index import BLOCK, CAPTURED, EVERY, blocks_with, join_latest, score_terms, terms
 from abgate_hooks import Outcome, rawjson
 
-ENDINGS: tuple[str, ...] = get_args(Outcome)
+REQUEST_OUTCOMES: tuple[str, ...] = get_args(Outcome)
 SEARCH_SECONDS = 2.0
 _BLOCKS_AT_ONCE = 16
 _CAPTURES_AT_ONCE = 128
 
-Wanted = Annotated[str, Meta(min_length=1, max_length=512)]
+FilterValue = Annotated[str, Meta(min_length=1, max_length=512)]
 
 
 class RequestFilter(Paging, frozen=True, forbid_unknown_fields=True):
     """`outcome` is how the request ended, or an outcome metric that its unit has. `segment` is NAME:VALUE."""
 
-    experiment: Wanted | None = None
-    revision: Wanted | None = None
-    variant: Wanted | None = None
-    label: Wanted | None = None
-    score: Wanted | None = None
+    experiment: FilterValue | None = None
+    revision: FilterValue | None = None
+    variant: FilterValue | None = None
+    label: FilterValue | None = None
+    score: FilterValue | None = None
     passed: bool | None = None
-    outcome: Wanted | None = None
-    segment: Wanted | None = None
-    text: Wanted | None = None
+    outcome: FilterValue | None = None
+    segment: FilterValue | None = None
+    text: FilterValue | None = None
 
 
 async def browse(
@@ -76,7 +76,7 @@ def _terms(wanted: RequestFilter, captured_only: bool) -> list[str]:
     found = [
         *terms(label=wanted.label),
         *score_terms(wanted.score, wanted.passed)[:1],
-        *terms(outcome=wanted.outcome if wanted.outcome in ENDINGS else None),
+        *terms(outcome=wanted.outcome if wanted.outcome in REQUEST_OUTCOMES else None),
         *terms(segment=wanted.segment, revision=wanted.revision),
         *terms(variant=wanted.variant, experiment=wanted.experiment),
     ]
@@ -90,41 +90,41 @@ async def _matches_in(
 ) -> list[int]:
     values: list[object] = []
 
-    def mark(value: object) -> str:
+    def bind(value: object) -> str:
         values.append(value)
         return f"${len(values)}"
 
     ranges = " OR ".join(
-        f"(id >= {mark(block * BLOCK)} AND id < {mark(min((block + 1) * BLOCK, before))})" for block in blocks
+        f"(id >= {bind(block * BLOCK)} AND id < {bind(min((block + 1) * BLOCK, before))})" for block in blocks
     )
     conditions = [f"({ranges})"]
     for column in ("experiment", "revision", "variant"):
         if (value := getattr(wanted, column)) is not None:
-            conditions.append(f"{column} = {mark(value)}")
+            conditions.append(f"{column} = {bind(value)}")
     if wanted.segment:  # the two databases share no function for JSON, nor one that finds a text
         name, _, value = wanted.segment.partition(":")
-        member = mark(as_json({name: value})[1:-1])
+        member = bind(as_json({name: value})[1:-1])
         conditions.append(f"replace(segments, {member}, '') <> segments")
     if wanted.variant is None:  # a shadow is shown beside its control
         conditions.append("role <> 'shadow'")
     if captured_only:
         conditions.append(_has("ai_captures", "request_id = a.request_id"))
-    if wanted.outcome in ENDINGS:
-        conditions.append(f"outcome = {mark(wanted.outcome)}")
+    if wanted.outcome in REQUEST_OUTCOMES:
+        conditions.append(f"outcome = {bind(wanted.outcome)}")
     elif wanted.outcome:
         conditions.append(
-            _has("ai_outcomes", f"unit = a.unit AND metric = {mark(wanted.outcome)} AND value <> 0")
+            _has("ai_outcomes", f"unit = a.unit AND metric = {bind(wanted.outcome)} AND value <> 0")
         )
     if wanted.label in THUMB_VALUES:  # of two thumbs, the later counts
         conditions.append(
-            f"""{mark(wanted.label)} = (SELECT label FROM ai_feedback WHERE request_id = a.request_id
+            f"""{bind(wanted.label)} = (SELECT label FROM ai_feedback WHERE request_id = a.request_id
                 AND label IN ('thumbs_up', 'thumbs_down') ORDER BY created_at DESC, id DESC LIMIT 1)"""
         )
     elif wanted.label:
-        conditions.append(_has("ai_feedback", f"request_id = a.request_id AND label = {mark(wanted.label)}"))
+        conditions.append(_has("ai_feedback", f"request_id = a.request_id AND label = {bind(wanted.label)}"))
     if wanted.score or wanted.passed is not None:
-        score = f" AND score = {mark(wanted.score)}" if wanted.score else ""
-        passed = "" if wanted.passed is None else f" AND passed = {mark(int(wanted.passed))}"
+        score = f" AND score = {bind(wanted.score)}" if wanted.score else ""
+        passed = "" if wanted.passed is None else f" AND passed = {bind(int(wanted.passed))}"
         same_answer = "request_id = a.request_id AND experiment = a.experiment AND variant = a.variant"
         conditions.append(_has("ai_online_scores", same_answer + score + passed))
     rows = await reader.fetch(
@@ -148,10 +148,10 @@ async def _with_text(reader: Reader, ids: list[int], text: str) -> list[int]:
         ids,
         time(),
     )
-    return await off_loop(_holding, captures, text.casefold()) if captures else []
+    return await off_loop(_containing, captures, text.casefold()) if captures else []
 
 
-def _holding(captures: list[Row], text: str) -> list[int]:
+def _containing(captures: list[Row], text: str) -> list[int]:
     found = set()
     for assignment, messages, output, tool_calls, reasons in captures:
         said = [output, *(rawjson.value(each.encode()) for each in (messages, tool_calls, reasons))]

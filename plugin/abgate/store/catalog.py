@@ -26,7 +26,7 @@ async def peek_at_stored(store: str) -> Stored:
     """Nothing is stored where there is no store yet, or one from before there could be."""
     if not (is_postgres(store) or Path(store).is_file()):
         return Stored()
-    async with connected(store, patient=False) as database:
+    async with connected(store, long_running=False) as database:
         return (
             await read_stored(database, Stored()) if await database.has_table("ai_stored_tests") else Stored()
         )

@@ -13,7 +13,7 @@ import msgspec
 
 Row = Sequence[Any]
 
-WRITE_PATIENCE = 2.0  # seconds to wait for the write lock, before StoreError
+LOCK_TIMEOUT = 2.0  # seconds to wait for the write lock, before StoreError
 PAUSE_FOR_OTHER_WRITERS = 0.005  # seconds between the transactions of a long job
 
 
@@ -37,7 +37,9 @@ class Reader(ABC):
             part = list(among[start : start + 512])
             padded_length = 1 << (len(part) - 1).bit_length()  # so that few statements need preparing
             part += part[-1:] * (padded_length - len(part))
-            rows += await self.fetch(sql.replace("{among}", marks(len(part), len(values))), *values, *part)
+            rows += await self.fetch(
+                sql.replace("{among}", placeholders(len(part), len(values))), *values, *part
+            )
         return rows
 
 
@@ -45,13 +47,15 @@ class Transaction(Reader):
     async def execute(self, sql: str, *values: object) -> None:
         await self.fetch(sql, *values)
 
-    async def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], then: str = "") -> None:
-        """Insert many rows. `then` is an ON CONFLICT clause; no two of the rows may share a key."""
-        await self.insert_clean(table, columns, [[*map(storable, row)] for row in rows], then)
+    async def insert(
+        self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = ""
+    ) -> None:
+        """Insert many rows. `on_conflict` is an ON CONFLICT clause; no two of the rows may share a key."""
+        await self.insert_storable(table, columns, [[*map(storable, row)] for row in rows], on_conflict)
 
     @abstractmethod
-    async def insert_clean(
-        self, table: str, columns: Sequence[str], rows: Sequence[Row], then: str = ""
+    async def insert_storable(
+        self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = ""
     ) -> None:
         """The same, for rows that are known to hold only what is storable."""
 
@@ -83,7 +87,7 @@ class Database(Reader):
     async def close(self) -> None: ...
 
 
-def marks(how_many: int, after: int = 0) -> str:
+def placeholders(how_many: int, after: int = 0) -> str:
     return ", ".join(f"${number}" for number in range(after + 1, after + 1 + how_many))
 
 

@@ -13,7 +13,7 @@ _BATCH = 512
 _UNIT_COLUMNS = ", ".join(UNIT_COLUMNS)
 
 
-class Selection(Struct, frozen=True):
+class ExportScope(Struct, frozen=True):
     experiment: str
     revisions: Sequence[str]
     since: float = 0
@@ -38,7 +38,7 @@ async def stored_revisions(reader: Reader, experiment: str) -> list[str]:
 
 
 async def exported_requests(
-    reader: Reader, wanted: Selection, *, generated_ids_only: bool = False
+    reader: Reader, wanted: ExportScope, *, generated_ids_only: bool = False
 ) -> AsyncIterator[list[ExportedRequest]]:
     """Oldest first. A shadow's call is no caller's request."""
     kind = "keyed_by = 'generated_id' AND role = 'assigned'" if generated_ids_only else "role <> 'shadow'"
@@ -51,7 +51,7 @@ async def exported_requests(
         yield await _complete(reader, [row for row in rows if row[1] in wanted.revisions])
 
 
-async def exported_units(reader: Reader, wanted: Selection) -> AsyncIterator[list[ExportedUnit]]:
+async def exported_units(reader: Reader, wanted: ExportScope) -> AsyncIterator[list[ExportedUnit]]:
     """Those that have a record, and were seen since the time that is asked for."""
     query = f"""SELECT unit, (SELECT unit_id FROM ai_experiment_assignments a
                               WHERE a.unit = u.unit AND unit_id IS NOT NULL LIMIT 1), {_UNIT_COLUMNS}

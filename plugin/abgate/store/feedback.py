@@ -120,7 +120,7 @@ async def join_new(transaction: Transaction, rules: CountingRules) -> bool:
             [each.feedback_id for each in by_response_id],
         )
     joined = sorted(by_request_id + by_response_id, key=attrgetter("feedback_id"))
-    await transaction.insert_clean(
+    await transaction.insert_storable(
         "ai_feedback_variants",
         ("experiment", "feedback_id", "variant", "revision"),
         [(each.experiment, each.feedback_id, each.variant, each.revision) for each in joined],

@@ -14,7 +14,7 @@ from abgate.evidence.recent import Reading, Recent
 from abgate.evidence.tally import Tally
 from abgate.evidence.units import Readings, Unit
 from abgate.pacing import off_loop
-from abgate.store.database import Reader, Row, Transaction, as_json, marks
+from abgate.store.database import Reader, Row, Transaction, as_json, placeholders
 
 _TALLIES = msgspec.json.Decoder(dict[str, Tally])
 _RECENT = msgspec.json.Decoder(Recent)
@@ -27,15 +27,15 @@ UNIT_COLUMNS = Unit.__struct_fields__
 log = logging.getLogger("abgate.store")
 
 
-class OfUnit(Protocol):
+class HasUnit(Protocol):
     @property
     def unit(self) -> str: ...
 
 
-Counted = TypeVar("Counted", bound=OfUnit)
+Counted = TypeVar("Counted", bound=HasUnit)
 
 
-class _Stored(NamedTuple):
+class _EncodedLedger(NamedTuple):
     """A ledger as the store has it."""
 
     tallies: str
@@ -47,7 +47,7 @@ class _Stored(NamedTuple):
         return Ledger(_TALLIES.decode(self.tallies), _RECENT.decode(self.recent), units)
 
     @classmethod
-    def encode(cls, ledger: Ledger) -> "_Stored":
+    def encode(cls, ledger: Ledger) -> "_EncodedLedger":
         now = time()
         units = {name: _encode_unit(unit, now) for name, unit in sorted(ledger.changed.items())}
         encoded = cls(as_json(ledger.tallies), as_json(ledger.recent), units)
@@ -71,13 +71,13 @@ async def read_ledgers(reader: Reader, revisions: Iterable[str]) -> dict[str, Le
 
 
 @asynccontextmanager
-async def changing(
+async def editing_ledger(
     transaction: Transaction, revision: str, units: Iterable[str] = ()
 ) -> AsyncIterator[Ledger]:
     """`units` are all those that the block may count."""
     ledger = (await _load(transaction, {revision: units}))[revision].decode()
     yield ledger
-    await _save(transaction, {revision: (ledger, _Stored.encode(ledger))})
+    await _save(transaction, {revision: (ledger, _EncodedLedger.encode(ledger))})
 
 
 async def count_safely(
@@ -95,7 +95,7 @@ async def count_safely(
     units = {revision: [item.unit for item in filter(may_be_known, some)] for revision, some in items.items()}
     stored = await _load(transaction, units)
 
-    def count_all() -> dict[str, tuple[Ledger, _Stored]]:
+    def count_all() -> dict[str, tuple[Ledger, _EncodedLedger]]:
         results = {name: _count_one(name, stored[name], some, count) for name, some in items.items()}
         return {revision: result for revision, result in results.items() if result}
 
@@ -106,16 +106,16 @@ async def count_safely(
 
 def _count_one(
     revision: str,
-    stored: _Stored,
+    stored: _EncodedLedger,
     items: Sequence[Counted],
     count: Callable[[Ledger, Sequence[Counted]], None],
-) -> tuple[Ledger, _Stored] | None:
+) -> tuple[Ledger, _EncodedLedger] | None:
     """If `count` raises, it is a bug. It is logged, and the items that cause it go uncounted."""
 
-    def counted(start: _Stored, some: Sequence[Counted]) -> tuple[Ledger, _Stored]:
+    def counted(start: _EncodedLedger, some: Sequence[Counted]) -> tuple[Ledger, _EncodedLedger]:
         ledger = start.decode()
         count(ledger, some)
-        return ledger, _Stored.encode(ledger)
+        return ledger, _EncodedLedger.encode(ledger)
 
     def can_be_counted(item: Counted) -> bool:
         own = {item.unit: stored.units[item.unit]} if item.unit in stored.units else {}
@@ -167,14 +167,14 @@ def _padded(json: str) -> str:
     return json + " " * (-len(json) % 256)
 
 
-async def _load(reader: Reader, units: Mapping[str, Iterable[str]]) -> dict[str, _Stored]:
+async def _load(reader: Reader, units: Mapping[str, Iterable[str]]) -> dict[str, _EncodedLedger]:
     """These revisions, each with these of its units."""
     wanted = {revision: set(some) for revision, some in units.items()}
     records: dict[str, dict[str, Row]] = {revision: {} for revision in wanted}
     # The `||` keeps the planner from looking up every pair of a unit and a revision.
     for row in await reader.fetch_among(
         f"""SELECT revision, unit, {", ".join(UNIT_COLUMNS)} FROM ai_units
-            WHERE unit IN ({{among}}) AND revision || '' IN ({marks(len(wanted))})""",
+            WHERE unit IN ({{among}}) AND revision || '' IN ({placeholders(len(wanted))})""",
         sorted(set().union(*wanted.values())),
         *wanted,
     ):
@@ -185,10 +185,10 @@ async def _load(reader: Reader, units: Mapping[str, Iterable[str]]) -> dict[str,
     )
     sums: dict[str, tuple[str, str]] = dict.fromkeys(wanted, ("{}", "{}"))
     sums |= {revision: (tallies, recent) for revision, tallies, recent in rows}
-    return {revision: _Stored(*sums[revision], records[revision]) for revision in wanted}
+    return {revision: _EncodedLedger(*sums[revision], records[revision]) for revision in wanted}
 
 
-async def _save(transaction: Transaction, ledgers: Mapping[str, tuple[Ledger, _Stored]]) -> None:
+async def _save(transaction: Transaction, ledgers: Mapping[str, tuple[Ledger, _EncodedLedger]]) -> None:
     tallies: list[Row] = []
     units: list[Row] = []
     ratings: list[Row] = []
@@ -198,25 +198,25 @@ async def _save(transaction: Transaction, ledgers: Mapping[str, tuple[Ledger, _S
         units += [(revision, unit, *row) for unit, row in encoded.units.items()]
         ratings += [(*key, revision, value) for key, value in ledger.rated.items()]
         checkpoints += [(time(), revision, each.measure, as_json(each.sums)) for each in ledger.checkpoints]
-    await transaction.insert_clean(
+    await transaction.insert_storable(
         "ai_tallies",
         ("revision", "variants", "recent"),
         tallies,
         "ON CONFLICT (revision) DO UPDATE SET variants = excluded.variants, recent = excluded.recent",
     )
-    await transaction.insert_clean(
+    await transaction.insert_storable(
         "ai_units",
         ("revision", "unit", *UNIT_COLUMNS),
         units,
         "ON CONFLICT (unit, revision) DO UPDATE SET "
         + ", ".join(f"{column} = excluded.{column}" for column in UNIT_COLUMNS),
     )
-    await transaction.insert_clean(
+    await transaction.insert_storable(
         "ai_ratings",
         ("request_id", "unit", "measure", "revision", "value"),
         ratings,
         "ON CONFLICT (request_id, revision, unit, measure) DO UPDATE SET value = excluded.value",
     )
-    await transaction.insert_clean(
+    await transaction.insert_storable(
         "ai_checkpoints", ("created_at", "revision", "measure", "variants"), checkpoints
     )

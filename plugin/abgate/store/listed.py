@@ -11,11 +11,17 @@ from msgspec.structs import asdict
 from abgate.evidence.records import grouped
 from abgate.store.database import Reader, Row
 from abgate.store.request_index import join_latest
-from abgate.store.requests import StoredAssignment, StoredCapture, StoredFeedback, StoredScore, read_capture
+from abgate.store.requests import (
+    StoredAssignment,
+    StoredCapture,
+    StoredFeedback,
+    StoredOnlineScore,
+    read_capture,
+)
 
 
 class ListedAnswer(StoredAssignment, frozen=True):
-    scores: list[StoredScore]
+    scores: list[StoredOnlineScore]
     capture: StoredCapture | None
 
 
@@ -48,9 +54,9 @@ async def read_listed(reader: Reader, ids: Sequence[int]) -> list[ListedRequest]
     related = {row[0]: StoredAssignment(*row) for row in await records("ai_experiment_assignments", *columns)}
     uses = _Uses(sorted((related | listed).values(), key=attrgetter("id")))
     owner = ("request_id", "experiment", "variant", "created_at")
-    scores: dict[int | None, list[StoredScore]] = defaultdict(list)
-    for row in await records("ai_online_scores", *owner, *StoredScore.__struct_fields__):
-        scores[uses.owner(*row[:4])].append(StoredScore(*row[4:]))
+    scores: dict[int | None, list[StoredOnlineScore]] = defaultdict(list)
+    for row in await records("ai_online_scores", *owner, *StoredOnlineScore.__struct_fields__):
+        scores[uses.owner(*row[:4])].append(StoredOnlineScore(*row[4:]))
     captures = {
         uses.owner(*row[:4]): read_capture(row[5:])
         for row in await records("ai_captures", *owner, "expires_at", *StoredCapture.__struct_fields__)

@@ -13,7 +13,7 @@ from abgate.store.ledger import count_safely
 _RECOUNTED_AT_ONCE = 1024
 
 
-class _OfUnit(NamedTuple):
+class _UnitOutcomes(NamedTuple):
     unit: str
     outcomes: Sequence[Row]  # metric, at, slack, value
 
@@ -42,17 +42,17 @@ async def count_outcomes(
     units_of = defaultdict(list)
     for unit, its_revisions in revisions.items():
         for revision in its_revisions:
-            units_of[revision].append(_OfUnit(unit, outcomes[unit]))
+            units_of[revision].append(_UnitOutcomes(unit, outcomes[unit]))
     await count_safely(transaction, units_of, partial(_set_values, metrics=metrics), heavy=True)
 
 
-def _set_values(ledger: Ledger, units: Sequence[_OfUnit], metrics: Mapping[str, Metric]) -> None:
+def _set_values(ledger: Ledger, units: Sequence[_UnitOutcomes], metrics: Mapping[str, Metric]) -> None:
     for unit, rows in units:
         for name, metric in metrics.items():
             ledger.set_outcome(unit, metric, [row[1:4] for row in rows if row[0] == name])
 
 
-async def join_waiting(
+async def count_waiting_outcomes(
     transaction: Transaction, enrolled: Mapping[str, Sequence[str]], metrics: Mapping[str, Metric]
 ) -> None:
     """Count the outcomes that arrived before the rows of these units, which are new to their revisions."""

@@ -62,7 +62,7 @@ async def add_outcomes(
     others = (merged.touched_units | {outcome.unit for outcome in outcomes}) - revisions.keys()
     revisions |= await revisions_with(transaction, others)
     now = time()
-    await transaction.insert_clean(
+    await transaction.insert_storable(
         "ai_outcomes",
         (*_COLUMNS, "waiting_since"),
         [(*outcome, None if outcome.unit in revisions else now) for outcome in merged.changed],
@@ -105,7 +105,7 @@ async def _units_of_requests(transaction: Transaction, ids: Collection[str]) -> 
            AND keyed_by IN ('generated_id', 'conversation') AND outcome <> 'rejected'""",
         list(ids),
     )
-    await transaction.insert_clean(
+    await transaction.insert_storable(
         "ai_units",
         ("revision", "unit", "first_seen", "last_seen", "variant", "readings"),
         [row[2:] for row in rows if row[1] == "generated_id"],

@@ -10,7 +10,7 @@ import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
 from abgate.errors import StoreError
-from abgate.store.database import WRITE_PATIENCE, Database, Row, Transaction, marks, storable
+from abgate.store.database import LOCK_TIMEOUT, Database, Row, Transaction, placeholders, storable
 from abgate.store.postgres_address import read_address
 
 _MACROS = {
@@ -22,14 +22,14 @@ _READERS = 4
 # A host that vanishes inside a transaction must not keep the lock from the others.
 _BEGIN = f"""BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL idle_in_transaction_session_timeout = '{{idle_seconds}}s';
-    SET LOCAL lock_timeout = '{WRITE_PATIENCE}s';
+    SET LOCAL lock_timeout = '{LOCK_TIMEOUT}s';
     SELECT pg_advisory_xact_lock(hashtext('abgate ' || current_schema()))"""
 # That time-out does not cover a host that vanishes in the middle of a statement.
 _KEEP_ALIVE = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3"
 # Until a new table has been analysed, the planner would read all of it to look up a few hundred keys,
 # and would compile queries whose cost it overestimates.
 _PREFER_INDEXES = "SET enable_seqscan = off; SET jit = off"
-_ROWS_FAULT = (
+_DATA_ERRORS = (
     asyncpg.DataError,
     asyncpg.IntegrityConstraintViolationError,
     asyncpg.ProgramLimitExceededError,
@@ -50,14 +50,15 @@ class _Connection(Transaction):
         tables = "SELECT 1 FROM pg_tables WHERE tablename = $1 AND schemaname = current_schema()"
         return bool(await self.fetch(tables, name))
 
-    async def insert_clean(
-        self, table: str, columns: Sequence[str], rows: Sequence[Row], then: str = ""
+    async def insert_storable(
+        self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = ""
     ) -> None:
         with _as_store_errors():
-            if len(rows) > 50 and not then:
+            if len(rows) > 50 and not on_conflict:
                 await self.connection.copy_records_to_table(table, records=rows, columns=columns)
             elif rows:
-                sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(len(columns))}) {then}"
+                names, values = ", ".join(columns), placeholders(len(columns))
+                sql = f"INSERT INTO {table} ({names}) VALUES ({values}) {on_conflict}"
                 # asyncpg would swallow a cancellation that comes while it sends the rows.
                 sending = asyncio.create_task(self.connection.executemany(sql, rows))
                 sending.add_done_callback(lambda task: task.cancelled() or task.exception())
@@ -70,25 +71,25 @@ class _Connection(Transaction):
 class Postgres(Database):
     """Writers have a pool of their own, so that one who waits for the write lock keeps no reader waiting."""
 
-    def __init__(self, address: str, *, patient: bool) -> None:
+    def __init__(self, address: str, *, long_running: bool) -> None:
         dsn, connect_seconds = read_address(address)
-        self._acquire_seconds = max(WRITE_PATIENCE + 1, connect_seconds)
-        self._begin = _BEGIN.format(idle_seconds=0 if patient else _STATEMENT_SECONDS)
+        self._acquire_seconds = max(LOCK_TIMEOUT + 1, connect_seconds)
+        self._begin = _BEGIN.format(idle_seconds=0 if long_running else _STATEMENT_SECONDS)
         self._readers, self._writer = (
             asyncpg.create_pool(
                 dsn,
                 min_size=0,
                 max_size=size,
-                command_timeout=None if patient else _STATEMENT_SECONDS,
-                init=partial(_start_session, patient=patient),
+                command_timeout=None if long_running else _STATEMENT_SECONDS,
+                init=partial(_start_session, long_running=long_running),
                 reset=_keep_session,
             )
             for size in (_READERS, 1)
         )
 
     @classmethod
-    async def connect(cls, address: str, *, patient: bool = False) -> "Postgres":
-        database = cls(address, patient=patient)
+    async def connect(cls, address: str, *, long_running: bool = False) -> "Postgres":
+        database = cls(address, long_running=long_running)
         await database._readers
         await database._writer
         return database
@@ -159,9 +160,9 @@ async def _acquire(pool: "asyncpg.Pool[Any]") -> "PoolConnectionProxy[Any]":
         raise StoreError(f"{error}; remove it from the store's address") from None
 
 
-async def _start_session(connection: "asyncpg.Connection[Any]", *, patient: bool) -> None:
-    """Patient work, such as a migration, does read whole tables."""
-    await connection.execute(_KEEP_ALIVE if patient else f"{_KEEP_ALIVE}; {_PREFER_INDEXES}")
+async def _start_session(connection: "asyncpg.Connection[Any]", *, long_running: bool) -> None:
+    """Long-running work, such as a migration, does read whole tables."""
+    await connection.execute(_KEEP_ALIVE if long_running else f"{_KEEP_ALIVE}; {_PREFER_INDEXES}")
 
 
 async def _keep_session(connection: "asyncpg.Connection[Any]") -> None:
@@ -172,7 +173,7 @@ async def _keep_session(connection: "asyncpg.Connection[Any]") -> None:
 def _as_store_errors() -> Iterator[None]:
     try:
         yield
-    except _ROWS_FAULT:
+    except _DATA_ERRORS:
         raise
     except (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError) as error:
         raise StoreError(f"the store cannot be used: {str(error) or 'no answer in time'}") from error

@@ -107,6 +107,6 @@ def _newest(table: str, columns: str = "*") -> str:
 
 
 async def _add(transaction: Transaction, entries: Iterable[tuple[str, int]]) -> None:
-    await transaction.insert_clean(
+    await transaction.insert_storable(
         "ai_request_blocks", ("term", "block"), sorted(set(entries)), "ON CONFLICT DO NOTHING"
     )

@@ -56,7 +56,7 @@ class VariantFeedback(StoredFeedback, frozen=True):
     variant: str
 
 
-class StoredScore(Struct, frozen=True):
+class StoredOnlineScore(Struct, frozen=True):
     """`passed` is 1 or 0, or null where the scorer erred."""
 
     experiment: str
@@ -86,7 +86,7 @@ class StoredCapture(Struct, frozen=True):
 class RequestRecord(Struct, frozen=True):
     assignments: list[StoredAssignment]
     feedback: list[StoredFeedback]
-    scores: list[StoredScore]
+    scores: list[StoredOnlineScore]
     captures: list[StoredCapture]
 
 
@@ -142,7 +142,7 @@ async def read_request(reader: Reader, request_id: str) -> RequestRecord:
     return RequestRecord(
         (await select(reader, StoredAssignment, f"ai_experiment_assignments {latest}", request_id))[::-1],
         (await select(reader, StoredFeedback, f"ai_feedback {latest}", request_id))[::-1],
-        (await select(reader, StoredScore, f"ai_online_scores {latest}", request_id))[::-1],
+        (await select(reader, StoredOnlineScore, f"ai_online_scores {latest}", request_id))[::-1],
         [read_capture(row) for row in reversed(captures)],
     )
 

@@ -96,7 +96,7 @@ async def write_results(
     """A result takes the place of an earlier one that erred."""
     if results:
         rows = await off_loop(_as_rows, (run_id, storable(eval_name), time()), results)
-        await transaction.insert_clean("ai_eval_results", _COLUMNS, rows, _REPLACE)
+        await transaction.insert_storable("ai_eval_results", _COLUMNS, rows, _REPLACE)
 
 
 async def read_results(reader: Reader, run_id: int, paging: Paging) -> Page[StoredResult]:

@@ -35,11 +35,11 @@ class Retention:
 
     async def _prune_unmatched(self, now: float, retention_days: float | None) -> None:
         days = min(unmatched.FEEDBACK_DAYS, retention_days or unmatched.FEEDBACK_DAYS)
-        await self._delete("ai_feedback", f"{unmatched.LIMITED} AND created_at < $1", now - days * DAY)
+        await self._delete("ai_feedback", f"{unmatched.IS_PRUNABLE} AND created_at < $1", now - days * DAY)
         newest_surplus = await self._database.fetch_value(
             """SELECT waiting_since FROM ai_outcomes WHERE waiting_since IS NOT NULL
                ORDER BY waiting_since DESC LIMIT 1 OFFSET $1""",
-            unmatched.MOST_OUTCOMES,
+            unmatched.MAX_OUTCOMES,
         )
         before = max(now - unmatched.OUTCOME_DAYS * DAY, newest_surplus or 0)
         await self._delete("ai_outcomes", "waiting_since <= $1", before)

@@ -15,7 +15,7 @@ from abgate.store.processes import ALIVE, keep_alive
 from abgate.store.recipes import Recipe
 from abgate.store.results import ResultFigures
 
-Status = Literal["running", "finished", "cancelled", "failed", "interrupted"]
+RunStatus = Literal["running", "finished", "cancelled", "failed", "interrupted"]
 
 
 class VariantCounts(Struct):
@@ -52,7 +52,7 @@ class Run(Struct, frozen=True):
     eval: str
     experiment: str | None
     revision: str
-    status: Status
+    status: RunStatus
     done: int
     total: int
     variants: list[VariantCounts]
@@ -76,12 +76,12 @@ class _StoredCaseCounts(Struct, frozen=True, array_like=True):
     savings: dict[str, tuple[Saving, ...]] = {}
 
 
-class _Stored(Struct, frozen=True):
+class _RunRow(Struct, frozen=True):
     id: int
     eval_name: str
     experiment: str | None
     revision: str
-    status: Status
+    status: RunStatus
     total: int
     counts: str
     promotion: str | None
@@ -162,13 +162,13 @@ async def find_running(reader: Reader, eval_name: str, recipe: Recipe) -> int | 
 
 
 async def read_run(reader: Reader, run_id: int) -> Run:
-    for stored in await select(reader, _Stored, f"{_RUNS} WHERE id = $1", run_id):
+    for stored in await select(reader, _RunRow, f"{_RUNS} WHERE id = $1", run_id):
         return stored.as_run()
     raise NotFoundError(f"there is no run {run_id}")
 
 
 async def read_runs(reader: Reader, paging: Paging) -> Page[Run]:
-    page = await read_page(reader, _Stored, _RUNS, paging)
+    page = await read_page(reader, _RunRow, _RUNS, paging)
     return Page([stored.as_run() for stored in page.items], page.next_cursor)
 
 
@@ -196,7 +196,7 @@ async def save_progress(
 async def stop_run(
     transaction: Transaction,
     run_id: int,
-    status: Status,
+    status: RunStatus,
     error: str | None = None,
     process: str | None = None,
 ) -> None:

@@ -16,24 +16,24 @@ from time import monotonic
 from abgate.config.external import is_postgres
 from abgate.errors import InputError, StoreError
 from abgate.store.database import Database, Reader, Transaction
-from abgate.store.processes import ALIVE, SILENCE
+from abgate.store.processes import ALIVE, HEARTBEAT_TIMEOUT
 
 _FOLDER = Path(__file__).with_name("migrations")
 MIGRATIONS = tuple(sorted([*_FOLDER.glob("*.sql"), *_FOLDER.glob("*.py")]))
-_MIGRATION_PATIENCE = 60  # seconds to wait for another process that is migrating
+_MIGRATION_LOCK_TIMEOUT = 60  # seconds to wait for another process that is migrating
 
 
 @asynccontextmanager
 async def open_database(
-    store: str, migrations: tuple[Path, ...] = MIGRATIONS, *, create: bool = True, patient: bool = False
+    store: str, migrations: tuple[Path, ...] = MIGRATIONS, *, create: bool = True, long_running: bool = False
 ) -> AsyncIterator[Database]:
     """`store` is a path or a postgresql:// address. A database from a newer abgate is refused untouched.
 
-    Without `create`, the store has to exist. A `patient` one lets a statement take as long as it needs.
+    Without `create`, the store has to exist. A `long_running` one lets a statement take as long as it needs.
     """
     if not (create or is_postgres(store) or Path(store).is_file()):
         raise InputError(f"{store}: no such store; check the path, or start the gateway that creates it")
-    async with connected(store, patient=patient) as database:
+    async with connected(store, long_running=long_running) as database:
         try:
             version = await _version(database, len(migrations))
             if not (version or create):
@@ -41,7 +41,7 @@ async def open_database(
             await database.prepare()
             if version < len(migrations):
                 await _require_no_older_process(database, len(migrations))
-                async with connected(store, patient=True) as migrating:  # an index may take minutes
+                async with connected(store, long_running=True) as migrating:  # an index may take minutes
                     await migrating.prepare()
                     await _migrate(migrating, migrations)
         except StoreError as error:
@@ -50,15 +50,15 @@ async def open_database(
 
 
 @asynccontextmanager
-async def connected(store: str, *, patient: bool) -> AsyncIterator[Database]:
-    database = await _connect(store, patient=patient)
+async def connected(store: str, *, long_running: bool) -> AsyncIterator[Database]:
+    database = await _connect(store, long_running=long_running)
     try:
         yield database
     finally:
         await database.close()
 
 
-async def _connect(store: str, *, patient: bool) -> Database:
+async def _connect(store: str, *, long_running: bool) -> Database:
     if not is_postgres(store):
         from abgate.store.sqlite import Sqlite
 
@@ -67,7 +67,7 @@ async def _connect(store: str, *, patient: bool) -> Database:
         from abgate.store.postgres import Postgres
     except ImportError:
         raise InputError("a PostgreSQL store needs the extra `postgres`: pip install asyncpg") from None
-    return await Postgres.connect(store, patient=patient)
+    return await Postgres.connect(store, long_running=long_running)
 
 
 async def _version(reader: Reader, newest: int) -> int:
@@ -84,7 +84,7 @@ async def _version(reader: Reader, newest: int) -> int:
 
 async def _require_no_older_process(reader: Reader, newest: int) -> None:
     """It could not read what a migration writes, so it would lose its rows and its guardrails."""
-    deadline = monotonic() + SILENCE + 1  # one that was killed counts as alive for that long
+    deadline = monotonic() + HEARTBEAT_TIMEOUT + 1  # one that was killed counts as alive for that long
     older = f"{ALIVE} AND (SELECT schema_version FROM abgate_state) < $1"
     while await reader.has_table("abgate_state") and await reader.fetch(older, newest):
         if monotonic() > deadline:
@@ -95,7 +95,7 @@ async def _require_no_older_process(reader: Reader, newest: int) -> None:
 
 
 async def _migrate(database: Database, migrations: tuple[Path, ...]) -> None:
-    deadline, locked = monotonic() + _MIGRATION_PATIENCE, False
+    deadline, locked = monotonic() + _MIGRATION_LOCK_TIMEOUT, False
     while True:
         try:
             async with database.write() as transaction:

@@ -13,7 +13,7 @@ from time import monotonic
 import aiosqlite
 
 from abgate.errors import StoreError
-from abgate.store.database import WRITE_PATIENCE, Database, Row, Transaction, storable
+from abgate.store.database import LOCK_TIMEOUT, Database, Row, Transaction, storable
 
 _MACROS = {"{id}": "INTEGER PRIMARY KEY", "{now}": "((julianday('now') - 2440587.5) * 86400)"}
 _ROWS_A_STATEMENT = (256, 32, 4, 1)
@@ -39,15 +39,16 @@ class _Connection(Transaction):
     async def has_table(self, name: str) -> bool:
         return bool(await self.fetch("SELECT 1 FROM sqlite_master WHERE name = $1", name))
 
-    async def insert_clean(
-        self, table: str, columns: Sequence[str], rows: Sequence[Row], then: str = ""
+    async def insert_storable(
+        self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = ""
     ) -> None:
         # Many rows to a statement, since each statement trades the GIL with the event loop. Few calls,
         # since each call waits for a turn of that loop.
         one, done = f"({','.join('?' * len(columns))})", 0
         for size in _ROWS_A_STATEMENT:
             if starts := range(done, len(rows) - size + 1, size):
-                sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {','.join([one] * size)} {then}"
+                values = ",".join([one] * size)
+                sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values} {on_conflict}"
                 groups = [[*chain.from_iterable(rows[start : start + size])] for start in starts]
                 with _as_store_errors():
                     await self.connection.executemany(sql, groups)
@@ -88,7 +89,7 @@ class Sqlite(Database):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.touch(mode=0o600)  # it holds users' comments
             writer = await aiosqlite.connect(path, isolation_level=None, timeout=0.02)
-            reader = await aiosqlite.connect(path, isolation_level=None, timeout=WRITE_PATIENCE)
+            reader = await aiosqlite.connect(path, isolation_level=None, timeout=LOCK_TIMEOUT)
         except (OSError, sqlite3.Error) as error:
             raise StoreError(f"the store cannot be opened: {error}") from None
         return cls(path, _Connection(writer), _Connection(reader))
@@ -101,11 +102,11 @@ class Sqlite(Database):
 
     async def prepare(self) -> None:
         for setting in _SETTINGS:
-            await self._writer.run_when_free(f"PRAGMA {setting}", monotonic() + 5 * WRITE_PATIENCE)
+            await self._writer.run_when_free(f"PRAGMA {setting}", monotonic() + 5 * LOCK_TIMEOUT)
 
     @asynccontextmanager
     async def write(self) -> AsyncIterator[Transaction]:
-        deadline = monotonic() + WRITE_PATIENCE
+        deadline = monotonic() + LOCK_TIMEOUT
         async with self._sole_writer():
             try:
                 await self._writer.run_when_free("BEGIN IMMEDIATE", deadline)
@@ -137,7 +138,7 @@ class Sqlite(Database):
     @asynccontextmanager
     async def _sole_writer(self) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(WRITE_PATIENCE):
+            async with asyncio.timeout(LOCK_TIMEOUT):
                 await self._writing.acquire()
         except TimeoutError:
             raise StoreError("the store cannot be used: database is locked") from None

@@ -2,14 +2,14 @@
 
 from abgate.store.database import Transaction
 
-MOST_OUTCOMES = 1_000_000
+MAX_OUTCOMES = 1_000_000
 OUTCOME_DAYS = 1  # an outcome waits only for the row of a request that has already begun
 FEEDBACK_BYTES = 32 << 20
 FEEDBACK_DAYS = 30
 _ROW_BYTES = 256  # what a record takes beyond its text, with its indexes
 
 # Feedback that 0.1.0 stored has no size, and stays.
-LIMITED = "stage = 'waiting' AND size IS NOT NULL"
+IS_PRUNABLE = "stage = 'waiting' AND size IS NOT NULL"
 
 
 def stored_size(*fields: object) -> int:
@@ -19,13 +19,13 @@ def stored_size(*fields: object) -> int:
 
 async def trim_feedback(transaction: Transaction) -> None:
     """Delete the oldest beyond the limit. Refusing the newest would let a flood shut out real ratings."""
-    total = await transaction.fetch_value(f"SELECT sum(size) FROM ai_feedback WHERE {LIMITED}")
+    total = await transaction.fetch_value(f"SELECT sum(size) FROM ai_feedback WHERE {IS_PRUNABLE}")
     surplus = int(total or 0) - FEEDBACK_BYTES
     while surplus > 0:
         oldest = await transaction.fetch(
-            f"SELECT id, size FROM ai_feedback WHERE {LIMITED} ORDER BY id LIMIT 1024"
+            f"SELECT id, size FROM ai_feedback WHERE {IS_PRUNABLE} ORDER BY id LIMIT 1024"
         )
         for feedback_id, size in oldest:
             if surplus > 0:
                 last, surplus = feedback_id, surplus - size
-        await transaction.execute(f"DELETE FROM ai_feedback WHERE {LIMITED} AND id <= $1", last)
+        await transaction.execute(f"DELETE FROM ai_feedback WHERE {IS_PRUNABLE} AND id <= $1", last)

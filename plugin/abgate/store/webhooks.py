@@ -66,7 +66,9 @@ async def take_due(
     return await select(transaction, Delivery, due, receiver, time())
 
 
-async def settle(transaction: Transaction, receiver: str, event_id: int, *, retry_at: float | None) -> None:
+async def record_attempt(
+    transaction: Transaction, receiver: str, event_id: int, *, retry_at: float | None
+) -> None:
     """Record how an attempt ended. With no `retry_at`, the event is no longer owed."""
     delivery = "receiver = $1 AND event_id = $2"
     if retry_at is None:

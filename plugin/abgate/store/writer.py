@@ -12,9 +12,9 @@ from traceback import format_tb
 from abgate.errors import StoreError
 from abgate.evidence.records import Record
 from abgate.store import feedback, processes
+from abgate.store.batches import write_records
 from abgate.store.counting_rules import CountingRules
 from abgate.store.database import Database
-from abgate.store.traffic import write_records
 
 BATCH_SECONDS = 0.25
 _LARGEST_BATCH = 4096
@@ -62,11 +62,11 @@ class Writer:
         """Have the next batch written now."""
         self._wake.set()
 
-    async def flush(self, patience: float = 0.5) -> None:
-        """Have what is queued written now, so that a reader finds it. Gives up after `patience` seconds."""
+    async def flush(self, timeout: float = 0.5) -> None:
+        """Have what is queued written now, so that a reader finds it. Gives up after `timeout` seconds."""
         self._wake.set()
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await self._flushed.wait()
 
     async def run(self) -> None:
@@ -92,7 +92,7 @@ class Writer:
             log.error("The store stayed away, so %d rows are lost", self.depth)
         with suppress(StoreError):
             async with self._database.write() as transaction:
-                await processes.leave(transaction, self.process)
+                await processes.deregister(transaction, self.process)
 
     async def _write_what_is_queued(self) -> bool:
         try:
@@ -122,7 +122,7 @@ class Writer:
             self._batch = [self._queue.popleft() for _ in range(min(len(self._queue), self._batch_size))]
             self._batch_number += 1
         async with self._database.write() as transaction:
-            written = await processes.beat(transaction, self.process, self.generation)
+            written = await processes.heartbeat(transaction, self.process, self.generation)
             if self._batch and written < self._batch_number:
                 await write_records(transaction, self._batch, self.rules)
                 await processes.mark_batch(transaction, self.process, self._batch_number)

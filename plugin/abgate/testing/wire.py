@@ -237,13 +237,13 @@ def _message_frames(content: Content) -> Iterator[bytes]:
     return map(_frame, events)
 
 
-class Writer(NamedTuple):
+class AnswerWriter(NamedTuple):
     whole: Callable[[Content], Json]
     frames: Callable[[Content], Iterator[bytes]]
 
 
 WRITERS = {
-    "/chat/completions": Writer(_chat, _chat_frames),
-    "/responses": Writer(_response, _response_frames),
-    "/messages": Writer(_message, _message_frames),
+    "/chat/completions": AnswerWriter(_chat, _chat_frames),
+    "/responses": AnswerWriter(_response, _response_frames),
+    "/messages": AnswerWriter(_message, _message_frames),
 }

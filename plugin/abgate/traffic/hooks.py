@@ -13,8 +13,8 @@ from abgate.traffic.snapshot import Snapshot
 from abgate.traffic.ticket import Ticket
 from abgate.traffic.units import canary_key, unit_hash, unit_key
 from abgate_hooks import Exchange, Rejection, rawjson
-from abgate_hooks.exchange import MOST_FIELDS, malformed
-from abgate_hooks.proxy.endpoints import Input
+from abgate_hooks.exchange import MAX_FIELDS, malformed
+from abgate_hooks.proxy.endpoints import InputKind
 
 
 class Hooks:
@@ -44,7 +44,7 @@ class Hooks:
         except (InputError, ValueError) as error:
             raise _as_rejection(error) from None
 
-    def preview(self, exchange: Exchange, kind: Input) -> None:
+    def preview(self, exchange: Exchange, kind: InputKind) -> None:
         """For a request that asks for no answer, such as a count of tokens. It is no evidence."""
         try:
             if kind == "conversation":
@@ -134,8 +134,8 @@ def _take_prompt_fields(exchange: Exchange, catalog: Catalog) -> tuple[str | Non
         isinstance(value, str | int | float) for value in given.values()
     ):
         raise ValueError("'prompt_variables' must be an object of strings")
-    if len(given) > MOST_FIELDS:
-        raise ValueError(f"'prompt_variables' has over {MOST_FIELDS:,} names")
+    if len(given) > MAX_FIELDS:
+        raise ValueError(f"'prompt_variables' has over {MAX_FIELDS:,} names")
     texts = {
         name: value if type(value) is str else rawjson.encode(value).decode() for name, value in given.items()
     }

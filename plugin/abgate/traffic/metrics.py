@@ -60,7 +60,9 @@ class Metrics:
             registry=registry,
             multiprocess_mode="livemostrecent",
         )
-        self.dropped = counter("abgate_writer_dropped_rows_total", "Rows that overflowed or were refused.")
+        self.dropped_rows = counter(
+            "abgate_writer_dropped_rows_total", "Rows that overflowed or were refused."
+        )
         self.depth = Gauge(
             "abgate_writer_queue_depth",
             "Rows that wait for the store.",
@@ -73,24 +75,24 @@ class Metrics:
             registry=registry,
             multiprocess_mode="livemostrecent",
         )
-        self._meters: dict[tuple[str, str], _Meter] = {}
+        self._series: dict[tuple[str, str], _VariantSeries] = {}
 
-    def show(self, snapshot: Snapshot) -> None:
+    def follow_snapshot(self, snapshot: Snapshot) -> None:
         """Make every series present before its first request."""
         for test in snapshot.catalog.tests.values():
             self.skipped.labels(test.name)
             self.exposure.labels(test.name).set(snapshot.exposure(test).share)
             for variant in test.variants:
-                if (test.name, variant.name) not in self._meters:
-                    self._meters[test.name, variant.name] = _Meter(self, test.name, variant.name)
+                if (test.name, variant.name) not in self._series:
+                    self._series[test.name, variant.name] = _VariantSeries(self, test.name, variant.name)
         promoted = {(ruling.experiment, ruling.variant) for ruling in snapshot.promotions.values()}
-        for names in self._meters:
+        for names in self._series:
             self.promoted.labels(*names).set(names in promoted)
             self.paused.labels(*names).set(names in snapshot.pauses)
             self.dropped_variant.labels(*names).set(names in snapshot.drops)
 
     def selected(self, experiment: str, variant: str) -> None:
-        self._meters[experiment, variant].selections.inc()
+        self._series[experiment, variant].selections.inc()
 
     def observe(self, rows: Iterable[Assignment]) -> None:
         """Many at a time, since each change of a series takes a lock."""
@@ -100,28 +102,28 @@ class Metrics:
                 self.shadows.labels(experiment, variant, outcome).inc(len(alike))
                 self.shadow_cost.labels(experiment, variant).inc(cost)
                 continue
-            meter = self._meters[experiment, variant]
-            meter.requests[outcome].inc(len(alike))
-            meter.input_tokens.inc(sum([row.input_tokens or 0 for row in alike]))
-            meter.output_tokens.inc(sum([row.output_tokens or 0 for row in alike]))
-            meter.cost.inc(cost)
+            series = self._series[experiment, variant]
+            series.requests[outcome].inc(len(alike))
+            series.input_tokens.inc(sum([row.input_tokens or 0 for row in alike]))
+            series.output_tokens.inc(sum([row.output_tokens or 0 for row in alike]))
+            series.cost.inc(cost)
             for row in alike:
                 if outcome == "ok":
-                    meter.latency.observe(row.latency_ms / 1000)
+                    series.latency.observe(row.latency_ms / 1000)
                 if row.first_token_ms:
-                    meter.first_token.observe(row.first_token_ms / 1000)
+                    series.first_token.observe(row.first_token_ms / 1000)
 
-    def judged(self, score: OnlineScore) -> None:
+    def observe_score(self, score: OnlineScore) -> None:
         if score.judge_calls:
             self.judge_calls.labels(score.experiment, score.score).inc(score.judge_calls)
             self.judge_cost.labels(score.experiment, score.score).inc(score.judge_cost or 0)
 
-    def decided(self, event: Event) -> None:
+    def observe_event(self, event: Event) -> None:
         if event.kind in _COUNTED_EVENTS:
             self.decisions.labels(event.experiment, event.variant, event.kind, event.actor).inc()
 
 
-class _Meter:
+class _VariantSeries:
     """One variant's series, looked up once."""
 
     def __init__(self, metrics: Metrics, *names: str) -> None:

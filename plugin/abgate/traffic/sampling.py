@@ -6,14 +6,14 @@ from random import random
 
 from abgate.models.client import ModelClient
 from abgate.store.writer import Writer
+from abgate.traffic.follow_up import FollowUp, Sample
 from abgate.traffic.metrics import Metrics
-from abgate.traffic.online import FollowUp, Sample
 from abgate.traffic.ticket import Ticket
 from abgate_hooks import Exchange
 
 CONCURRENCY = 32
-_MOST_WAITING_BYTES = 64 << 20
-_LEAST_BYTES = 32 << 10  # so at most 2,048 requests wait
+_MAX_WAITING_BYTES = 64 << 20
+_MIN_BYTES = 32 << 10  # so at most 2,048 requests wait
 _CAPTURES_WAIT_SECONDS = 2  # at shutdown, for their scores' reasons; the process may soon be killed
 
 log = logging.getLogger("abgate.sampling")
@@ -26,7 +26,7 @@ class Sampler:
         self._writer = writer
         self._metrics = metrics
         self._models = models
-        self._turns = asyncio.Semaphore(CONCURRENCY)
+        self._slots = asyncio.Semaphore(CONCURRENCY)
         self._pending: dict[asyncio.Task[None], FollowUp] = {}
         self._waiting_bytes = 0
 
@@ -59,12 +59,12 @@ class Sampler:
         work = FollowUp(
             exchange, ticket, sample, writer=self._writer, metrics=self._metrics, models=self._models
         )
-        size = max(work.size, _LEAST_BYTES)
-        if self._waiting_bytes + size > _MOST_WAITING_BYTES:
+        size = max(work.size, _MIN_BYTES)
+        if self._waiting_bytes + size > _MAX_WAITING_BYTES:
             self._count_skipped(work)
             return
         self._waiting_bytes += size
-        task = asyncio.create_task(self._carry_out(work, size))
+        task = asyncio.create_task(self._run(work, size))
         self._pending[task] = work
         task.add_done_callback(self._pending.pop)
 
@@ -89,10 +89,10 @@ class Sampler:
         if self._pending:
             await asyncio.wait(self._pending, timeout=seconds)
 
-    async def _carry_out(self, work: FollowUp, size: int) -> None:
+    async def _run(self, work: FollowUp, size: int) -> None:
         try:
             if work.sample.scores or work.sample.shadows:
-                async with self._turns:
+                async with self._slots:
                     await work.score()
             await work.capture()
         except Exception as error:

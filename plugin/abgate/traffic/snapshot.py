@@ -45,7 +45,7 @@ class Snapshot:
         self._assigners = {name: self._assigner(test) for name, test in catalog.tests.items()}
 
     @property
-    def leaves_something_out(self) -> bool:
+    def ignores_stored_state(self) -> bool:
         state, catalog = self.state, self.catalog
         held = len(catalog.prompts.overrides) + len(self.promotions) + len(self.pauses)
         return held < len(state.overrides) + len(state.promotions) + len(state.pauses) or bool(

@@ -47,5 +47,7 @@ def _named_key(exchange: Exchange, assign_by: str) -> tuple[str, KeyedBy] | None
 
 def _conversation(exchange: Exchange) -> str | None:
     dialect, fields = exchange.dialect, exchange.document.fields
-    opening, user = ((text or "")[:_LONGEST_KEY] for text in (dialect.opening(fields), dialect.user(fields)))
+    opening, user = (
+        (text or "")[:_LONGEST_KEY] for text in (dialect.conversation_key(fields), dialect.user(fields))
+    )
     return opening and f"{exchange.consumer or ''}\0{user}\0{opening}"

@@ -17,7 +17,7 @@ from abgate.store import webhooks
 from abgate.store.state import Event, read_event
 from abgate.tasks import Tasks, repeat
 from abgate.traffic.snapshot import Snapshot
-from abgate.webhooks.findings import announce
+from abgate.webhooks.announcements import announce
 from abgate.webhooks.message import body_of, headers_for
 
 GIVE_UP_SECONDS = DAY
@@ -43,9 +43,9 @@ class Webhooks:
         self._webhooks = rollout.config.experiments.webhooks
         self._since = time()
         self._changed = asyncio.Event()
-        rollout.on_snapshot.append(self._take)
+        rollout.on_snapshot.append(self._on_snapshot)
 
-    def _take(self, snapshot: Snapshot) -> None:
+    def _on_snapshot(self, snapshot: Snapshot) -> None:
         if (configured := snapshot.catalog.config.experiments.webhooks) != self._webhooks:
             self._webhooks, self._since = configured, time()
             self._changed.set()
@@ -95,7 +95,7 @@ class _Sender:
             event = await read_event(self._database, delivery.event_id)
             retry_at = await self._attempt(event, delivery.failures)
             async with self._database.write() as transaction:
-                await webhooks.settle(transaction, self.receiver, event.id, retry_at=retry_at)
+                await webhooks.record_attempt(transaction, self.receiver, event.id, retry_at=retry_at)
 
     async def _attempt(self, event: Event, failures: int) -> float | None:
         """Returns when to try again, if at all."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from abgate.admin.dashboard.answers import View
+from abgate.admin.dashboard.responses import View
 from abgate.admin.operation import Name, Operations
 from abgate.errors import NotFoundError
 from abgate.reports import live_notes
@@ -32,7 +32,7 @@ _TESTS_A_PAGE, _FEEDBACK_A_PAGE = 10, 8
 _RECENT_REVISIONS = 5
 
 
-class OneTest(Paging, frozen=True, kw_only=True):
+class AbTestQuery(Paging, frozen=True, kw_only=True):
     name: Name
     revision: Name | None = None
 
@@ -48,7 +48,7 @@ async def list_tests(database: Database, snapshot: Snapshot, writer: Writer, giv
         name: await revisions(database, snapshot, name, limit=_RECENT_REVISIONS)
         for name in names[given.cursor : end]
     }
-    shown = [await live_results(database, snapshot, name, _to_show(recent[name])) for name in recent]
+    shown = [await live_results(database, snapshot, name, _default_revision(recent[name])) for name in recent]
     context = {
         "tests": [test for test in shown if test.name in running],
         "past_tests": [test for test in shown if test.name not in running],
@@ -63,12 +63,12 @@ async def list_tests(database: Database, snapshot: Snapshot, writer: Writer, giv
 
 
 @pages.add("GET", "test")
-async def show_test(rollout: Rollout, database: Database, writer: Writer, given: OneTest) -> View:
+async def show_test(rollout: Rollout, database: Database, writer: Writer, given: AbTestQuery) -> View:
     await writer.flush()
     name, snapshot = given.name, rollout.snapshot
     all_revisions = await revisions(database, snapshot, name)
     recent = all_revisions[:_RECENT_REVISIONS]
-    evidence = await evidence_of(database, snapshot, name, given.revision or _to_show(recent))
+    evidence = await evidence_of(database, snapshot, name, given.revision or _default_revision(recent))
     test, running = results_from(evidence, snapshot), snapshot.catalog.tests.get(name)
     is_current = running is not None and running.revision == test.revision
     history = await difference_history(database, snapshot, name, test.revision)
@@ -85,7 +85,9 @@ async def show_test(rollout: Rollout, database: Database, writer: Writer, given:
         "is_current": is_current,
         "revisions": all_revisions,
         "restart": _restart(recent) if is_current else None,
-        "traces": {each.name: _trace(test, each, history.get(each.name, [])) for each in test.variants[1:]},
+        "traces": {
+            each.name: _chart_points(test, each, history.get(each.name, [])) for each in test.variants[1:]
+        },
         "history": history,
         "segments": evidence.segments(),
         "outcomes": snapshot.catalog.metrics,
@@ -109,12 +111,12 @@ def _restart(known: Sequence[Revision]) -> tuple[Revision, Revision] | None:
     return None
 
 
-def _to_show(known: Sequence[Revision]) -> str | None:
+def _default_revision(known: Sequence[Revision]) -> str | None:
     """The current revision or, of a test that has ended, the last one that had traffic."""
     return next((each.revision for each in known if each.current or each.requests), None)
 
 
-def _trace(
+def _chart_points(
     test: LiveResults, variant: VariantResults, points: list[Point]
 ) -> list[tuple[float, float, float, float]]:
     """What the band is drawn from. It ends on today's figures, which the last checkpoint lags behind."""

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from abgate.admin.dashboard.answers import Redirect, View
-from abgate.admin.dashboard.confirming import Confirmed, promoted_in
+from abgate.admin.dashboard.confirmation import ConfirmationForm, promoted_in
+from abgate.admin.dashboard.responses import Redirect, View
 from abgate.admin.fields import FieldError
 from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
@@ -22,29 +22,29 @@ pages = Operations()
 Action = Literal["promote", "roll-back", "pause", "resume"]
 
 
-class OneTest(Struct, frozen=True):
+class ExperimentQuery(Struct, frozen=True):
     experiment: Name
 
 
-class Step(OneTest, frozen=True):
+class ActionQuery(ExperimentQuery, frozen=True):
     action: Action
     variant: Name
 
 
-class ConfirmedStep(Confirmed, frozen=True, kw_only=True):
+class ActionForm(ConfirmationForm, frozen=True, kw_only=True):
     experiment: Name
     action: Action
     variant: Name
 
 
-class NewExposure(Confirmed, frozen=True, kw_only=True):
+class ExposureForm(ConfirmationForm, frozen=True, kw_only=True):
     experiment: Name
     percent: Annotated[float, Meta(ge=0, le=100)] | None = None
     clear: bool = False
 
 
 @pages.add("GET", "change", needs="move_traffic")
-async def confirm_change(rollout: Rollout, database: Database, given: Step) -> View:
+async def confirm_change(rollout: Rollout, database: Database, given: ActionQuery) -> View:
     snapshot = rollout.snapshot
     variant = snapshot.catalog.test(given.experiment).variant(given.variant)
     verdict = None
@@ -61,7 +61,7 @@ async def confirm_change(rollout: Rollout, database: Database, given: Step) -> V
 
 
 @pages.add("POST", "change")
-async def change(rollout: Rollout, person: Person, given: ConfirmedStep) -> Redirect:
+async def change(rollout: Rollout, person: Person, given: ActionForm) -> Redirect:
     intent = given.intent_about(given.experiment, person)
     if given.action == "roll-back":
         await actions.roll_back(rollout, given.experiment, intent, variant=given.variant)
@@ -72,7 +72,7 @@ async def change(rollout: Rollout, person: Person, given: ConfirmedStep) -> Redi
 
 
 @pages.add("GET", "exposure", needs="move_traffic")
-async def confirm_exposure(snapshot: Snapshot, given: OneTest) -> View:
+async def confirm_exposure(snapshot: Snapshot, given: ExperimentQuery) -> View:
     test = snapshot.catalog.test(given.experiment)
     context = {
         "test": test,
@@ -84,7 +84,7 @@ async def confirm_exposure(snapshot: Snapshot, given: OneTest) -> View:
 
 
 @pages.add("POST", "exposure")
-async def set_exposure(rollout: Rollout, person: Person, given: NewExposure) -> Redirect:
+async def set_exposure(rollout: Rollout, person: Person, given: ExposureForm) -> Redirect:
     if given.percent is None and not given.clear:
         raise FieldError({"percent": "this is needed"})
     share = None if given.clear or given.percent is None else given.percent / 100

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from abgate.admin.dashboard.answers import Download, Redirect, View
 from abgate.admin.dashboard.comparable import VariantRun, comparable_groups, variants_of
+from abgate.admin.dashboard.responses import Download, Redirect, View
 from abgate.admin.evals import OneRun
 from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
@@ -26,38 +26,40 @@ from abgate.store.runs import read_run, read_runs
 
 pages = Operations()
 
-Results = Annotated[str, Meta(pattern=r"^[0-9]{1,15}-[0-9]{1,4}$")]  # a run's id, and a variant's place in it
+ResultsKey = Annotated[
+    str, Meta(pattern=r"^[0-9]{1,15}-[0-9]{1,4}$")
+]  # a run's id, and a variant's place in it
 _RUNS_A_PAGE = 20
 
 
-class Listing(Paging, frozen=True):
+class RunListQuery(Paging, frozen=True):
     """`experiment` and `baseline` are chosen in the forms already. The baseline may be on another page."""
 
     experiment: Name | None = None
-    baseline: Results | None = None
+    baseline: ResultsKey | None = None
 
 
-class NewRun(Struct, frozen=True):
+class RunForm(Struct, frozen=True):
     """With no target, the eval runs on its own model."""
 
     eval: Name
     target: Annotated[str, Meta(pattern="^(experiment|model):.", max_length=300)] = ""
 
 
-class Compared(Struct, frozen=True):
+class CompareQuery(Struct, frozen=True):
     """Every variant of one `run`, or else a `baseline` and any number of others."""
 
     run: Annotated[int, Meta(ge=0, le=2**53)] | None = None
-    baseline: Results | None = None
-    other: Annotated[list[Results], Meta(max_length=16)] = []
+    baseline: ResultsKey | None = None
+    other: Annotated[list[ResultsKey], Meta(max_length=16)] = []
 
 
-class Saved(Struct, frozen=True):
-    of: Results
+class DownloadQuery(Struct, frozen=True):
+    of: ResultsKey
 
 
 @pages.add("GET", "evals")
-async def list_runs(catalog: Catalog, database: Database, given: Listing) -> View:
+async def list_runs(catalog: Catalog, database: Database, given: RunListQuery) -> View:
     page = await read_runs(database, Paging(_RUNS_A_PAGE, given.cursor))
     variants = {run.id: await variants_of(database, run) for run in page.items}
     baseline = await _find(database, given.baseline) if given.baseline else None
@@ -78,7 +80,7 @@ async def list_runs(catalog: Catalog, database: Database, given: Listing) -> Vie
 
 
 @pages.add("POST", "evals", needs="run_evals")
-async def start_run(runs: Runs, person: Person, given: NewRun) -> Redirect:
+async def start_run(runs: Runs, person: Person, given: RunForm) -> Redirect:
     kind, _, name = given.target.partition(":")
     request = RunRequest(
         given.eval, experiment=name if kind == "experiment" else None, model=name if kind == "model" else None
@@ -101,7 +103,7 @@ async def cancel_run(runs: Runs, given: OneRun) -> Redirect:
 
 
 @pages.add("GET", "compare")
-async def compare(database: Database, given: Compared) -> View:
+async def compare(database: Database, given: CompareQuery) -> View:
     if given.run is not None:
         chosen = await variants_of(database, await read_run(database, given.run))
     elif given.baseline:
@@ -126,7 +128,7 @@ async def compare(database: Database, given: Compared) -> View:
 
 
 @pages.add("GET", "results.csv")
-async def download(database: Database, given: Saved) -> Download:
+async def download(database: Database, given: DownloadQuery) -> Download:
     variant = await _find(database, given.of)
     name = f"{variant.run.eval}-{variant.name}"
     (results,) = await recorded_results(database, variant.run.id, {variant.place: name})

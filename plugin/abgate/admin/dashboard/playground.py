@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from abgate import template
-from abgate.admin.dashboard.answers import Redirect, View
 from abgate.admin.dashboard.choices import aliases_with, current_version, plain_aliases
 from abgate.admin.dashboard.prompts import find_prompt
+from abgate.admin.dashboard.responses import Redirect, View
 from abgate.admin.evals import OneRun
 from abgate.admin.fields import FieldError, problems_at
 from abgate.admin.operation import Name, Operations
@@ -19,7 +19,7 @@ from abgate.admin.writes import Reason
 from abgate.catalog.prompts import ResolvedPrompt
 from abgate.config.settings import GoldenCase
 from abgate.evals.planning import plain_alias
-from abgate.evals.playground import Playground, Tried
+from abgate.evals.playground import Playground, TryResult
 from abgate.evals.runs import Runs
 from abgate.models.calls import Message, ModelError, Question
 from abgate.rollout.authoring import MAX_PROMPT, add_version
@@ -34,11 +34,11 @@ from abgate_hooks.dialects.content import text_of
 
 pages = Operations()
 
-_MOST_INPUTS = 8
+_MAX_INPUTS = 8
 _DRAFT = "Your draft"
 
 
-class Opened(Struct, frozen=True):
+class PlaygroundQuery(Struct, frozen=True):
     """The draft starts from `version`, else from the current one. The last three are as typed."""
 
     prompt_name: Name | None = None
@@ -49,11 +49,11 @@ class Opened(Struct, frozen=True):
     default: tuple[str, ...] = ()
 
 
-class Draft(Opened, frozen=True, kw_only=True):
+class PlaygroundForm(PlaygroundQuery, frozen=True, kw_only=True):
     action: Literal["try", "eval", "save"]
     system: Annotated[str, Meta(max_length=MAX_PROMPT)]
     model: Name | None = None
-    input: Annotated[tuple[str, ...], Meta(max_length=_MOST_INPUTS)] = ()
+    input: Annotated[tuple[str, ...], Meta(max_length=_MAX_INPUTS)] = ()
     expected: tuple[str, ...] = ()
     eval: Name | None = None  # with none, the inputs are the cases
     name: str = ""  # of a new prompt
@@ -71,17 +71,22 @@ class Conversation:
 @dataclass(frozen=True)
 class SideBySide:
     question: str
-    answers: dict[str, Tried | str]  # by who gave it; a string says why there is none
+    answers: dict[str, TryResult | str]  # by who gave it; a string says why there is none
 
 
 @pages.add("GET", "playground", needs="write_prompts")
-async def show_playground(snapshot: Snapshot, given: Opened) -> View:
+async def show_playground(snapshot: Snapshot, given: PlaygroundQuery) -> View:
     return View("playground.html", _context(snapshot, given))
 
 
 @pages.add("POST", "playground", needs="write_prompts")
 async def use_playground(
-    rollout: Rollout, database: Database, playground: Playground, runs: Runs, person: Person, given: Draft
+    rollout: Rollout,
+    database: Database,
+    playground: Playground,
+    runs: Runs,
+    person: Person,
+    given: PlaygroundForm,
 ) -> View | Redirect:
     snapshot = rollout.snapshot
     context = _context(snapshot, given)
@@ -106,7 +111,7 @@ async def show_progress(database: Database, given: OneRun) -> View:
     return View("playground_run.html", {"run": await read_run(database, given.id)})
 
 
-def _context(snapshot: Snapshot, given: Opened) -> dict[str, object]:
+def _context(snapshot: Snapshot, given: PlaygroundQuery) -> dict[str, object]:
     catalog = snapshot.catalog
     prompt = find_prompt(catalog, given.prompt_name) if given.prompt_name else None
     initial = _initial(snapshot, given)
@@ -120,7 +125,7 @@ def _context(snapshot: Snapshot, given: Opened) -> dict[str, object]:
         "current": current_version(snapshot, prompt.name) if prompt else None,
         "variables": {name: defaults.get(name, "") for name in template.placeholders(text)},
         "request_id": given.request_id,
-        "most_inputs": _MOST_INPUTS,
+        "most_inputs": _MAX_INPUTS,
         "models": plain_aliases(catalog),
         "model": next(iter(aliases_with(catalog, given.prompt_name)), ""),
         "any_alias": catalog.config.has_foreign_aliases,
@@ -129,13 +134,13 @@ def _context(snapshot: Snapshot, given: Opened) -> dict[str, object]:
     }
 
 
-def _initial(snapshot: Snapshot, given: Opened) -> ResolvedPrompt | None:
+def _initial(snapshot: Snapshot, given: PlaygroundQuery) -> ResolvedPrompt | None:
     if given.prompt_name and given.version:
         return snapshot.catalog.prompts.resolve(f"{given.prompt_name}/{given.version}")
     return current_version(snapshot, given.prompt_name) if given.prompt_name else None
 
 
-def _defaults(snapshot: Snapshot, given: Opened) -> dict[str, str]:
+def _defaults(snapshot: Snapshot, given: PlaygroundQuery) -> dict[str, str]:
     """A field that is emptied takes its variable's default away."""
     initial = _initial(snapshot, given)
     defaults = dict(initial.defaults) if initial else {}
@@ -147,12 +152,12 @@ def _defaults(snapshot: Snapshot, given: Opened) -> dict[str, str]:
     return defaults
 
 
-def _draft(snapshot: Snapshot, given: Draft) -> ResolvedPrompt:
+def _draft(snapshot: Snapshot, given: PlaygroundForm) -> ResolvedPrompt:
     defaults, used = _defaults(snapshot, given), template.placeholders(given.system)
     return ResolvedPrompt(_DRAFT, given.system, {name: defaults[name] for name in used if name in defaults})
 
 
-def _prompts(snapshot: Snapshot, given: Draft) -> dict[str, ResolvedPrompt]:
+def _prompts(snapshot: Snapshot, given: PlaygroundForm) -> dict[str, ResolvedPrompt]:
     """The draft, and the current version, which borrows the values that it has no default for."""
     draft = _draft(snapshot, given)
     if not given.prompt_name:
@@ -162,7 +167,7 @@ def _prompts(snapshot: Snapshot, given: Draft) -> dict[str, ResolvedPrompt]:
     return {_DRAFT: draft, name: replace(current, defaults={**draft.defaults, **current.defaults})}
 
 
-async def _conversations(database: Database, given: Draft) -> list[Conversation]:
+async def _conversations(database: Database, given: PlaygroundForm) -> list[Conversation]:
     typed = [Conversation([{"role": "user", "content": text}], {}) for text in given.input if text.strip()]
     if request_id := given.request_id.strip():
         captures = (await read_request(database, request_id)).captures
@@ -199,7 +204,7 @@ def _last_question(conversation: Conversation) -> str:
     return text_of(asked[-1].get("content")) if asked else ""
 
 
-def _run_request(snapshot: Snapshot, model: str, given: Draft) -> RunRequest:
+def _run_request(snapshot: Snapshot, model: str, given: PlaygroundForm) -> RunRequest:
     draft = _draft(snapshot, given)
     candidates = [Candidate("draft", model, system=draft.template, variables=dict(draft.defaults))]
     if given.prompt_name:
@@ -212,7 +217,7 @@ def _run_request(snapshot: Snapshot, model: str, given: Draft) -> RunRequest:
     return RunRequest(eval="playground", cases=cases, candidates=tuple(candidates))
 
 
-def _typed_cases(given: Draft) -> Iterator[GoldenCase]:
+def _typed_cases(given: PlaygroundForm) -> Iterator[GoldenCase]:
     for number, (text, expected) in enumerate(zip_longest(given.input, given.expected, fillvalue=""), 1):
         if text.strip() and not expected.strip():
             raise FieldError(
@@ -222,7 +227,7 @@ def _typed_cases(given: Draft) -> Iterator[GoldenCase]:
             yield GoldenCase(input=text, expected=expected.strip(), scorer="contains")
 
 
-async def _save(rollout: Rollout, person: Person, given: Draft) -> Redirect:
+async def _save(rollout: Rollout, person: Person, given: PlaygroundForm) -> Redirect:
     name, version = given.prompt_name or given.name.strip(), given.new_version.strip()
     if not given.prompt_name and name in rollout.catalog.prompts.declared:
         raise FieldError({"name": "there is a prompt of this name already"})

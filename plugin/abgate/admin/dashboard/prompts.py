@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from abgate.admin.dashboard.answers import Redirect, View
 from abgate.admin.dashboard.choices import current_version, promoted_versions
-from abgate.admin.dashboard.confirming import stale
-from abgate.admin.dashboard.differences import difference
+from abgate.admin.dashboard.confirmation import stale_page_error
+from abgate.admin.dashboard.prompt_diff import diff_prompts
+from abgate.admin.dashboard.responses import Redirect, View
 from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
 from abgate.admin.writes import Reason
@@ -28,21 +28,21 @@ pages = Operations()
 _PROMPTS_A_PAGE, _VERSIONS_A_PAGE = 25, 10
 
 
-class OnePrompt(Paging, frozen=True, kw_only=True):
+class PromptQuery(Paging, frozen=True, kw_only=True):
     prompt_name: Name
     before: Name | None = None
     after: Name | None = None
     saved: Name | None = None  # the version that the playground has just stored
 
 
-class Override(Struct, frozen=True):
+class OverrideQuery(Struct, frozen=True):
     """With no version, the override is cleared."""
 
     prompt_name: Name
     version: Name | None = None
 
 
-class ConfirmedOverride(Override, frozen=True):
+class OverrideForm(OverrideQuery, frozen=True):
     """`in_effect` and `text` are what the confirmation showed."""
 
     reason: Reason = ""
@@ -63,7 +63,7 @@ async def list_prompts(snapshot: Snapshot, catalog: Catalog, given: Paging) -> V
 
 
 @pages.add("GET", "prompt")
-async def show_prompt(snapshot: Snapshot, catalog: Catalog, given: OnePrompt) -> View:
+async def show_prompt(snapshot: Snapshot, catalog: Catalog, given: PromptQuery) -> View:
     """Unless told otherwise, it compares the current version with the newest of the others."""
     prompt = find_prompt(catalog, given.prompt_name)
     newest_first = list(reversed(prompt.versions))
@@ -75,7 +75,7 @@ async def show_prompt(snapshot: Snapshot, catalog: Catalog, given: OnePrompt) ->
         "prompt": prompt,
         "before": before,
         "after": after,
-        "difference": await off_loop(difference, *texts),
+        "difference": await off_loop(diff_prompts, *texts),
         "saved": given.saved,
         "promoted": promoted_versions(snapshot, prompt.name),
         "shown": shown,
@@ -86,9 +86,9 @@ async def show_prompt(snapshot: Snapshot, catalog: Catalog, given: OnePrompt) ->
 
 
 @pages.add("GET", "override", needs="move_traffic")
-async def confirm_override(snapshot: Snapshot, given: Override) -> View:
+async def confirm_override(snapshot: Snapshot, given: OverrideQuery) -> View:
     catalog = snapshot.catalog
-    prompt, then = find_prompt(catalog, given.prompt_name), _afterwards(catalog, given)
+    prompt, then = find_prompt(catalog, given.prompt_name), _prompt_after(catalog, given)
     overrides = {**catalog.prompts.overrides, prompt.name: given.version or prompt.active}
     context = {
         "prompt": prompt,
@@ -97,20 +97,20 @@ async def confirm_override(snapshot: Snapshot, given: Override) -> View:
         "pinning": [test for test in catalog.tests.values() if _pins_its_alias(catalog, test, prompt.name)],
         "text": fingerprint(then.template, then.defaults),
         "restarts": consequences(snapshot, catalog.with_overrides(overrides), rulings_stay=True),
-        "difference": await off_loop(difference, catalog.prompts.resolve(prompt.name), then),
+        "difference": await off_loop(diff_prompts, catalog.prompts.resolve(prompt.name), then),
     }
     return View("override.html", context)
 
 
 @pages.add("POST", "override")
-async def override(rollout: Rollout, person: Person, given: ConfirmedOverride) -> Redirect:
+async def override(rollout: Rollout, person: Person, given: OverrideForm) -> Redirect:
     def check(snapshot: Snapshot) -> None:
-        then = _afterwards(snapshot.catalog, given)
+        then = _prompt_after(snapshot.catalog, given)
         in_effect = snapshot.catalog.prompts.effective(given.prompt_name)
         if given.in_effect not in (None, in_effect):
-            raise stale(f"{in_effect} took the place of {given.in_effect}")
+            raise stale_page_error(f"{in_effect} took the place of {given.in_effect}")
         if given.text not in (None, fingerprint(then.template, then.defaults)):
-            raise stale(f"the text of {then.reference} changed")
+            raise stale_page_error(f"the text of {then.reference} changed")
 
     intent = Intent(person.name, given.reason, precondition=check)
     await actions.set_override(rollout, given.prompt_name, given.version, intent)
@@ -123,7 +123,7 @@ def find_prompt(catalog: Catalog, name: str) -> PromptView:
     return prompt_views(catalog, [name])[0]
 
 
-def _afterwards(catalog: Catalog, override: Override) -> ResolvedPrompt:
+def _prompt_after(catalog: Catalog, override: OverrideQuery) -> ResolvedPrompt:
     prompt = find_prompt(catalog, override.prompt_name)
     return catalog.prompts.resolve(f"{prompt.name}/{override.version or prompt.active}")
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from abgate.admin.dashboard.answers import View
+from abgate.admin.dashboard.responses import View
 from abgate.admin.operation import Name, Operations
 from abgate.catalog.resolved import Catalog
 from abgate.store.database import Database
@@ -16,12 +16,12 @@ pages = Operations()
 _EVENTS_A_PAGE = 50
 
 
-class Wanted(Struct, frozen=True):
+class RequestQuery(Struct, frozen=True):
     id: Name = ""
 
 
 @pages.add("GET", "request")
-async def look_up_request(database: Database, writer: Writer, catalog: Catalog, given: Wanted) -> View:
+async def look_up_request(database: Database, writer: Writer, catalog: Catalog, given: RequestQuery) -> View:
     if not (request_id := given.id.strip()):
         return View("request.html", {"id": "", "record": None})
     await writer.flush()

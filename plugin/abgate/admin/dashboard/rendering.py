@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from aiohttp import hdrs, web
 
 from abgate.admin.dashboard import wording
-from abgate.admin.dashboard.answers import Download, Redirect, View
+from abgate.admin.dashboard.responses import Download, Redirect, View
 from abgate.admin.dashboard.visit import Form, Visit
 from abgate.errors import StoreError
 from abgate.fingerprint import fingerprint

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
-from abgate.admin.dashboard.answers import Download, View
+from abgate.admin.dashboard.responses import Download, View
 from abgate.admin.operation import Operations
 from abgate.admin.requests import check_filter
 from abgate.catalog.resolved import Catalog, ResolvedTest
@@ -15,7 +15,7 @@ from abgate.errors import NotFoundError
 from abgate.evals.captured import dataset_row
 from abgate.evidence.ratings import THUMB_VALUES
 from abgate.reports.conversations import turns
-from abgate.store.browse import ENDINGS, RequestFilter, browse
+from abgate.store.browse import REQUEST_OUTCOMES, RequestFilter, browse
 from abgate.store.database import Database, Reader
 from abgate.store.listed import ListedRequest
 from abgate.store.requests import CapturedCase
@@ -112,7 +112,7 @@ def _choices(
         "variant": [variant.name for test in tests for variant in test.spec.variants],
         "label": [*THUMB_VALUES, *(feedback.label for each in shown for feedback in each.feedback)],
         "score": [name for test in tests for name in test.spec.online_scores],
-        "outcome": [*ENDINGS, *catalog.config.experiments.metrics],
+        "outcome": [*REQUEST_OUTCOMES, *catalog.config.experiments.metrics],
         "segment": [
             *(f"{name}:" for test in tests for name in test.spec.segments),
             *(f"{name}:{value}" for each in shown for name, value in each.segments.items()),

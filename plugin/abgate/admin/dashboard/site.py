@@ -14,16 +14,16 @@ from abgate.admin.auth import Tokens, matches
 from abgate.admin.dashboard import (
     ab_tests,
     changes,
-    ending,
+    end_test,
     evals,
+    new_test,
     playground,
     prompts,
     records,
     requests,
-    starting,
 )
-from abgate.admin.dashboard.answers import Redirect, View
 from abgate.admin.dashboard.rendering import Renderer
+from abgate.admin.dashboard.responses import Redirect, View
 from abgate.admin.dashboard.session import COOKIE, LIFETIME, Session, new_cookie, read_cookie
 from abgate.admin.dashboard.visit import Form, Visit
 from abgate.admin.fields import FieldError, build, fields_of, is_list, parse_fields, refuse_unknown
@@ -39,8 +39,8 @@ from abgate_hooks.limits import Limits
 _MODULES = (
     ab_tests,
     changes,
-    starting,
-    ending,
+    new_test,
+    end_test,
     playground,
     prompts,
     evals,
@@ -52,7 +52,7 @@ PAGES = [page for module in _MODULES for page in module.pages.all]
 _VIEWS = {page.path: page for page in PAGES if page.method == hdrs.METH_GET}
 
 _MAX_FORM = 4 << 20  # a byte of text takes three in a form, and five when the sign-in page carries that form
-_MOST_FIELDS = 500
+_MAX_FIELDS = 500
 _SEND_AGAIN = "Your sign-in had ended, so nothing was done. Send the form again."
 _VISIT = web.RequestKey("visit", Visit)
 _SESSION = web.RequestKey("session", Session)
@@ -113,8 +113,8 @@ class Site:
 
     async def _show(self, page: Operation, request: web.Request) -> web.StreamResponse:
         visit = request[_VISIT]
-        if page.takes:
-            refuse_unknown(request[_FIELDS], page.takes)
+        if page.request_type:
+            refuse_unknown(request[_FIELDS], page.request_type)
         return await self._renderer.respond(request, await self._call(page, visit, request[_FIELDS]), visit)
 
     async def _submit(self, page: Operation, request: web.Request) -> web.StreamResponse:
@@ -135,7 +135,7 @@ class Site:
 
     async def _call(self, page: Operation, visit: Visit, fields: MultiMapping[str]) -> Any:
         visit.person.require(page.needs)
-        given = _given(fields, page.takes) if page.takes else None
+        given = _given(fields, page.request_type) if page.request_type else None
         return await page.call(self._runtime, visit.person, given)
 
     async def _form_again(self, path: str, visit: Visit, status: int) -> web.Response:
@@ -188,7 +188,7 @@ class Site:
 
 def _parse_form(body: bytes) -> MultiDict[str]:
     try:
-        pairs = parse_qsl(body.decode(), keep_blank_values=True, max_num_fields=_MOST_FIELDS)
+        pairs = parse_qsl(body.decode(), keep_blank_values=True, max_num_fields=_MAX_FIELDS)
     except ValueError:
         raise InputError("the request's body is not a form") from None
     return MultiDict((name, value.replace("\r\n", "\n")) for name, value in pairs)  # as it was typed

@@ -37,13 +37,13 @@ EVENTS: dict[EventKind, tuple[str, str]] = {
 }
 
 
-class State(NamedTuple):
+class Badge(NamedTuple):
     tone: str
     word: str
     sentence: str
 
 
-class Scale(NamedTuple):
+class MetricFormat(NamedTuple):
     """How a metric is spelled: a mean, a difference, a mark on an axis, and a difference's unit."""
 
     level: Callable[[float | None], str]
@@ -52,33 +52,33 @@ class Scale(NamedTuple):
     unit: str
 
 
-def state(test: LiveResults) -> State:
+def state(test: LiveResults) -> Badge:
     """A fault comes first, then what decides who gets the traffic, then what the evidence says."""
     control, paused = test.variants[0].name, [each.name for each in test.variants if each.paused]
     if broken := failing(test):
         share = numbers.percent(broken.errors / broken.requests, 0)
-        return State("bad", "Failing", f"{broken.name} fails {share} of its requests")
+        return Badge("bad", "Failing", f"{broken.name} fails {share} of its requests")
     if test.promoted in paused:
-        return State("warn", "Paused", f"{test.promoted} is promoted but paused, so {control} serves instead")
+        return Badge("warn", "Paused", f"{test.promoted} is promoted but paused, so {control} serves instead")
     if test.promoted:
-        return State("good", "Promoted", f"{test.promoted} is promoted and gets all of the traffic")
+        return Badge("good", "Promoted", f"{test.promoted} is promoted and gets all of the traffic")
     if not test.sample_ratio_ok:
-        return State("bad", "Sample-ratio fault", "The split is off, so these results cannot be trusted")
+        return Badge("bad", "Sample-ratio fault", "The split is off, so these results cannot be trusted")
     if test.winner and test.goal:
         saves = "cheaper" if test.goal.saves == "cost" else "faster"
-        return State("good", "Winner", f"{test.winner} is {saves}, and not worse on {test.metric}")
+        return Badge("good", "Winner", f"{test.winner} is {saves}, and not worse on {test.metric}")
     if test.winner:
-        return State("good", "Winner", f"{test.winner} wins on {test.metric}")
+        return Badge("good", "Winner", f"{test.winner} wins on {test.metric}")
     if test.status == "no_difference":
-        return State("quiet", "No difference", f"There is no difference that matters on {test.metric}")
+        return Badge("quiet", "No difference", f"There is no difference that matters on {test.metric}")
     if test.status == "control_stays":
-        return State("quiet", "Control stays", f"{control} stays: no challenger meets the goal")
+        return Badge("quiet", "Control stays", f"{control} stays: no challenger meets the goal")
     if paused:
         are = "is" if len(paused) == 1 else "are"
-        return State("warn", "Paused", f"{' and '.join(paused)} {are} paused, so {control} serves instead")
+        return Badge("warn", "Paused", f"{' and '.join(paused)} {are} paused, so {control} serves instead")
     if not any(each.requests for each in test.variants):
-        return State("quiet", "Waiting", "No requests yet")
-    return State("accent", "Collecting", f"No winner yet, after {_evidence(test)}")
+        return Badge("quiet", "Waiting", "No requests yet")
+    return Badge("accent", "Collecting", f"No winner yet, after {_evidence(test)}")
 
 
 def ending(test: LiveResults) -> str:
@@ -96,13 +96,13 @@ def failing(test: LiveResults) -> VariantResults | None:
     )
 
 
-def scale(test: LiveResults, name: str) -> Scale:
+def scale(test: LiveResults, name: str) -> MetricFormat:
     metric = test.metrics[name]
     if metric.is_rate:
-        return Scale(numbers.percent, numbers.points, lambda share: _signed(share * 100), " points")
+        return MetricFormat(numbers.percent, numbers.points, lambda share: _signed(share * 100), " points")
     if (name, metric.source) == (COST_PER_UNIT.name, "traffic"):
-        return Scale(numbers.money, _signed_money, _signed_money, "")
-    return Scale(numbers.number, _signed, _signed, "")
+        return MetricFormat(numbers.money, _signed_money, _signed_money, "")
+    return MetricFormat(numbers.number, _signed, _signed, "")
 
 
 def standing(test: LiveResults, name: str, interval: tuple[float, float] | None) -> tuple[str, str]:

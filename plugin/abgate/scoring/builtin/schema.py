@@ -16,7 +16,7 @@ from abgate.scoring.builtin.structured import as_text, field_of
 from abgate.scoring.builtin.text import compiled, search
 from abgate.scoring.protocol import Case, Score, ScoreError, scorer
 
-MOST_CPU_SECONDS = 5.0
+MAX_CPU_SECONDS = 5.0
 
 Keyword = Callable[[Any, Any, Any, Any], Any]  # jsonschema's: validator, value, instance and schema
 
@@ -51,7 +51,7 @@ def json_schema(case: Case, output: str, *, schema: Any = None) -> Score:
         value = field_of(output, "")
     except LookupError as missing:
         return Score(False, reason=str(missing))
-    _deadline.set(thread_time() + MOST_CPU_SECONDS)
+    _deadline.set(thread_time() + MAX_CPU_SECONDS)
     text = as_text(case.expected if schema is None else schema)
     patterns = _checked_patterns(text)
     names = set(_property_names(value)) if patterns else ()
@@ -173,7 +173,7 @@ def _matches(pattern: str, name: str) -> bool:
 def _check_deadline() -> None:
     if thread_time() > _deadline.get():
         raise ScoreError(
-            f"checking the answer took over {MOST_CPU_SECONDS:g} s", summary="the scorer timed out"
+            f"checking the answer took over {MAX_CPU_SECONDS:g} s", summary="the scorer timed out"
         )
 
 

@@ -39,7 +39,7 @@ async def migrate(transaction: Transaction) -> None:
             # A generated id has a row only if it was rated. Outcomes must not count for the rated alone.
             enrolled_at = (first_seen or starts[revision]) if served_by else None
             rows.append((revision, unit, as_json(readings), enrolled_at, last_seen, served_by))
-        await transaction.insert_clean("ai_units", _UNIT_COLUMNS, rows)
+        await transaction.insert_storable("ai_units", _UNIT_COLUMNS, rows)
     await transaction.execute("DROP TABLE ai_units_before")
     for revision, _, recent, started_at in revisions:
         latest = list(json.loads(recent).values())

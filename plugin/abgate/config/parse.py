@@ -19,12 +19,14 @@ from abgate.errors import suggest
 
 S = TypeVar("S", bound=Section)
 
-_RUN_TOGETHER = re.compile(r"(\w+)(:|=| +\S)")  # what follows is the value, which may be a credential
+_KEY_WITHOUT_SPACE = re.compile(r"(\w+)(:|=| +\S)")  # what follows is the value, which may be a credential
 
 
-def shape(tree: object, kind: type[S], findings: Findings, *, embedded: bool = False, at: Key = ()) -> S:
+def parse_settings(
+    tree: object, kind: type[S], findings: Findings, *, embedded: bool = False, at: Key = ()
+) -> S:
     """The settings that a tree gives. A value that is wrong is reported, and leaves a blank."""
-    return msgspec.convert(_Shaper(findings, embedded).entry(tree, kind, at), kind)
+    return msgspec.convert(_Parser(findings, embedded).entry(tree, kind, at), kind)
 
 
 class _Forms(NamedTuple):
@@ -61,7 +63,7 @@ def _keys_of(section: type[Section]) -> dict[str, Any]:
     return {field.name: field.type for field in msgspec.structs.fields(section) if field.name != "options"}
 
 
-class _Shaper:
+class _Parser:
     def __init__(self, findings: Findings, embedded: bool) -> None:
         self._findings = findings
         self._embedded = embedded
@@ -82,7 +84,7 @@ class _Shaper:
             return self._section(node, forms.section, key)
         if isinstance(node, Mapping) and forms.names_and_values:
             names, kind = forms.names_and_values
-            entries = values.free(node) if kind is Any else self._map(node, names, kind, key)
+            entries = values.json_value(node) if kind is Any else self._map(node, names, kind, key)
             if not entries and not _fits(entries, annotation):
                 raise UnusableError("needs at least one entry")
             return entries
@@ -124,7 +126,7 @@ class _Shaper:
         return section
 
     def _unknown(self, name: str, value: object, absent: Iterable[str], key: Key) -> None:
-        if joined := _RUN_TOGETHER.match(name):
+        if joined := _KEY_WITHOUT_SPACE.match(name):
             name, message = joined[1], "needs ':' and a plain space before its value; or quote the text"
         elif name in Experiments.__struct_fields__ and key != EXPERIMENTS:
             message = "belongs directly under ai.experiments; check its indentation"

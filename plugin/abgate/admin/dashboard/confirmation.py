@@ -11,7 +11,7 @@ from abgate.rollout.intent import Intent
 from abgate.traffic.snapshot import Snapshot
 
 
-class Confirmed(WriteAtRevision, frozen=True, kw_only=True):
+class ConfirmationForm(WriteAtRevision, frozen=True, kw_only=True):
     """`revision` and `promoted` are the test's, as the page showed them."""
 
     promoted: Name | None = None
@@ -23,12 +23,12 @@ class Confirmed(WriteAtRevision, frozen=True, kw_only=True):
     def check_promotion(self, experiment: str, snapshot: Snapshot) -> None:
         now = snapshot.promotions.get(experiment)
         if now and now.variant != self.promoted:
-            raise stale(f"{now.actor} promoted {now.variant}")
+            raise stale_page_error(f"{now.actor} promoted {now.variant}")
         if not now and self.promoted:
-            raise stale(f"the promotion of {self.promoted} ended")
+            raise stale_page_error(f"the promotion of {self.promoted} ended")
 
 
-def stale(change: str) -> ConflictError:
+def stale_page_error(change: str) -> ConflictError:
     return ConflictError(
         f"nothing was changed, because {change} after this page was opened; look at it again"
     )

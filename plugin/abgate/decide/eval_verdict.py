@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from abgate.config.settings import Goal
 from abgate.decide.case_counts import CaseCounts
-from abgate.decide.distributions import DEFAULT_CONFIDENCE, error_budget
-from abgate.decide.eval_goal import GoalVerdict, goal_verdict
+from abgate.decide.distributions import DEFAULT_CONFIDENCE, alpha_for
+from abgate.decide.eval_goal import GoalVerdict, eval_goal_verdict
 from abgate.decide.paired import ERROR_LIMIT, Pairs, describe_p_value
 
 
@@ -47,7 +47,7 @@ def verdict(
     experiment: str = "",
     goal: Goal | None = None,
 ) -> Verdict:
-    names, scored, alpha = counts.variants, counts.scored, error_budget(confidence)
+    names, scored, alpha = counts.variants, counts.scored, alpha_for(confidence)
     best = top_two(counts)
     p_value = corrected_p_value(counts, best) if best else 1.0
     significant = p_value <= alpha and not counts.too_many_errors
@@ -58,7 +58,7 @@ def verdict(
     else:
         chance = "is unlikely to be chance" if significant else "could be chance"
         reason = f"{describe_lead(counts, best)}; that {chance} ({describe_p_value(p_value)})."
-    on_goal = goal_verdict(counts, goal, alpha) if goal else None
+    on_goal = eval_goal_verdict(counts, goal, alpha) if goal else None
     return Verdict(
         experiment=experiment,
         winner=names[best.winner] if best else None,

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from abgate.decide.case_counts import CaseCounts
-from abgate.decide.verdict import verdict
+from abgate.decide.eval_verdict import verdict
 
 T, F = True, False
 

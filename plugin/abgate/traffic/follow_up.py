@@ -24,7 +24,7 @@ from abgate_hooks import Document, Exchange, Output, rawjson
 
 T = TypeVar("T")
 
-_MOST_INLINE_BYTES = 32 << 10  # a larger request and answer are parsed away from the event loop
+_MAX_INLINE_BYTES = 32 << 10  # a larger request and answer are parsed away from the event loop
 _VERSION_HEADERS = ("anthropic-version", "anthropic-beta")
 
 log = logging.getLogger("abgate.sampling")
@@ -99,7 +99,7 @@ class FollowUp:
         return self._parsed
 
     async def _parse(self, read: Callable[[], T]) -> T:
-        return read() if self.size <= _MOST_INLINE_BYTES else await off_loop(read)
+        return read() if self.size <= _MAX_INLINE_BYTES else await off_loop(read)
 
     def _has_side_effects(self) -> bool:
         document = self.sample.document
@@ -143,7 +143,7 @@ class FollowUp:
         status: int | None = 200
         try:
             shadow.apply_variant(document, given)
-            for name, value in document.dialect.side_call.items():
+            for name, value in document.dialect.shadow_fields.items():
                 document.set(name, value)
             reply = await self._send_copy(shadow.variant.spec.model, document, headers)
         except (ModelError, InputError) as error:
@@ -187,7 +187,7 @@ class FollowUp:
             judge_cost=meter.cost if meter.calls else None,
         )
         self._writer.put(record)
-        self._metrics.judged(record)
+        self._metrics.observe_score(record)
 
     async def _as_capture(
         self, ticket: Ticket, case: Case, output: Output, scores: Mapping[str, _Scored]

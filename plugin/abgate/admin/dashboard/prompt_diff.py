@@ -11,7 +11,7 @@ from abgate.catalog.prompts import ResolvedPrompt
 # Lines, and sentences too, for a prompt that is one long line.
 _PIECE_ENDS = re.compile(r"(?<=\n)|(?<=\D[.!?] )|(?<=[\u3002\uff01\uff1f])")
 _CONTEXT = 2  # pieces on each side of a change
-_MOST_PIECES = 3000  # matching takes quadratic time, so more than these are shown as one passage
+_MAX_PIECES = 3000  # matching takes quadratic time, so more than these are shown as one passage
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,15 @@ class Passage:
 
 
 @dataclass(frozen=True)
-class Difference:
+class PromptDiff:
     passages: list[Passage]
     variables: dict[str, tuple[str | None, str | None]]  # the defaults that differ, before and after
 
 
-def difference(before: ResolvedPrompt, after: ResolvedPrompt) -> Difference:
+def diff_prompts(before: ResolvedPrompt, after: ResolvedPrompt) -> PromptDiff:
     names = {**before.defaults, **after.defaults}
     defaults = {name: (before.defaults.get(name), after.defaults.get(name)) for name in names}
-    return Difference(
+    return PromptDiff(
         passages=_passages(_pieces(before.template), _pieces(after.template)),
         variables={name: (old, new) for name, (old, new) in defaults.items() if old != new},
     )
@@ -58,7 +58,7 @@ def _passages(before: list[str], after: list[str]) -> list[Passage]:
 def _changed_ranges(before: list[str], after: list[str]) -> list[tuple[range, range]]:
     if before == after:
         return []
-    if max(len(before), len(after)) > _MOST_PIECES:
+    if max(len(before), len(after)) > _MAX_PIECES:
         start = max(_shared(before, after) - _CONTEXT, 0)
         tail = max(_shared(before[start:][::-1], after[start:][::-1]) - _CONTEXT, 0)
         return [(range(start, len(before) - tail), range(start, len(after) - tail))]

@@ -28,7 +28,7 @@ class ScoreColumns:
 
 
 @dataclass(frozen=True, slots=True)
-class Roles:
+class ColumnPositions:
     """Positions in a row, by name."""
 
     fixed: Mapping[str, int]  # those of REQUIRED, FIGURES and SENT that the file has
@@ -51,7 +51,7 @@ def is_standard(key: str) -> bool:
     return key in USUAL_INPUTS or key.startswith("expected")
 
 
-def find_roles(headings: Sequence[str], source: str) -> Roles:
+def find_columns(headings: Sequence[str], source: str) -> ColumnPositions:
     position = {key: headings.index(name) for key, name in by_key(headings).items()}
     for name in REQUIRED:
         if name not in position:
@@ -60,7 +60,7 @@ def find_roles(headings: Sequence[str], source: str) -> Roles:
     return _of_own_file(headings, position) or _of_other_file(headings, position)
 
 
-def _of_own_file(headings: Sequence[str], position: Mapping[str, int]) -> Roles | None:
+def _of_own_file(headings: Sequence[str], position: Mapping[str, int]) -> ColumnPositions | None:
     def find(name: str) -> int | None:
         return headings.index(name) if name in headings else position.get(column_key(name))
 
@@ -76,10 +76,10 @@ def _of_own_file(headings: Sequence[str], position: Mapping[str, int]) -> Roles 
         return None
     fixed = _present((*REQUIRED, *FIGURES, *(SENT if has_sent else ())), position)
     others = _unused(position, fixed, scores.values())
-    return Roles(fixed, scores, {headings[at]: at for at in others.values()}, {})
+    return ColumnPositions(fixed, scores, {headings[at]: at for at in others.values()}, {})
 
 
-def _of_other_file(headings: Sequence[str], position: Mapping[str, int]) -> Roles:
+def _of_other_file(headings: Sequence[str], position: Mapping[str, int]) -> ColumnPositions:
     fixed = _present((*REQUIRED, *FIGURES), position)
     late = {key: at for key, at in position.items() if at > position["response"]}
     scores = {}
@@ -100,7 +100,7 @@ def _of_other_file(headings: Sequence[str], position: Mapping[str, int]) -> Role
             dataset[headings[at]] = at
         else:
             extra[headings[at]] = at
-    return Roles(fixed, scores, dataset, extra)
+    return ColumnPositions(fixed, scores, dataset, extra)
 
 
 def _is_score(key: str, position: Collection[str], late: Collection[str]) -> bool:

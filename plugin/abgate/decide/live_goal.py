@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from abgate.decide.arms import Arm, LiveGoal, LiveTest, advantage, in_own_units, room_within
-from abgate.decide.bias import bias_in, errs_more
-from abgate.decide.distributions import boundary
-from abgate.decide.findings import LiveVerdict, Savings
-from abgate.decide.forecast import growth_to_clear, with_minimum
-from abgate.decide.sequential import MIN_UNITS, Estimate, describe, estimate
+from abgate.decide.arms import Arm, LiveGoal, LiveTest, advantage, in_own_units, non_inferiority_gap
+from abgate.decide.bias import higher_error_rate, possible_bias
+from abgate.decide.distributions import bisect
+from abgate.decide.forecast import growth_to_min_units, growth_to_significance
+from abgate.decide.live_verdict import LiveVerdict, Savings
+from abgate.decide.sequential import MIN_UNITS, Estimate, describe_estimate, estimate
 from abgate.evidence.metrics import COST_PER_UNIT
 from abgate.margin import Margin
 
@@ -17,24 +17,24 @@ _NO_SAVING = Margin(0.01, relative=True)
 
 
 class _Candidate(NamedTuple):
-    """`room` is above 0 where it is within the margin, and `saving` where it is cheaper or faster."""
+    """`margin_gap` is above 0 where it is within the margin, and `saving` where it is cheaper or faster."""
 
     arm: Arm
-    room: Estimate
+    margin_gap: Estimate
     saving: Estimate
     bias: str | None
     saves_nothing: bool
 
     @property
     def qualifies(self) -> bool:
-        return self.room.is_above(0) and self.saving.is_above(0) and not self.bias
+        return self.margin_gap.is_above(0) and self.saving.is_above(0) and not self.bias
 
     @property
     def is_out(self) -> bool:
-        return self.arm.dropped or self.room.is_below(0) or self.saves_nothing
+        return self.arm.dropped or self.margin_gap.is_below(0) or self.saves_nothing
 
 
-def goal_verdict(test: LiveTest, goal: LiveGoal) -> LiveVerdict:
+def live_goal_verdict(test: LiveTest, goal: LiveGoal) -> LiveVerdict:
     """Of the challengers that qualify, the one that saves most wins. Otherwise the control stays."""
     candidates = [_candidate(test, goal, arm) for arm in test.arms[1:] if arm.weight]
     candidates.sort(key=lambda each: each.saving.difference or 0, reverse=True)
@@ -66,26 +66,30 @@ def goal_verdict(test: LiveTest, goal: LiveGoal) -> LiveVerdict:
 
 def _candidate(test: LiveTest, goal: LiveGoal, arm: Arm) -> _Candidate:
     control, metric, alpha = test.control, test.metric, test.alpha
-    room = room_within(goal.not_worse_by, metric, arm, control, alpha)
-    bias = errs_more(arm, control, alpha)
-    if room.is_above(0) and not bias:
+    margin_gap = non_inferiority_gap(goal.not_worse_by, metric, arm, control, alpha)
+    bias = higher_error_rate(arm, control, alpha)
+    if margin_gap.is_above(0) and not bias:
         allowance = in_own_units(goal.not_worse_by, control.of(metric))
-        bias = bias_in(room, metric, arm, control, alpha, allowance=allowance)
+        bias = possible_bias(margin_gap, metric, arm, control, alpha, allowance=allowance)
     saving = advantage(goal.saves, arm, control, alpha)
-    is_level = not saving.is_above(0) and room_within(_NO_SAVING, goal.saves, control, arm, alpha).is_above(0)
-    return _Candidate(arm, room, saving, bias, saves_nothing=is_level or saving.is_below(0))
+    is_level = not saving.is_above(0) and non_inferiority_gap(
+        _NO_SAVING, goal.saves, control, arm, alpha
+    ).is_above(0)
+    return _Candidate(arm, margin_gap, saving, bias, saves_nothing=is_level or saving.is_below(0))
 
 
 def _growth(test: LiveTest, candidate: _Candidate) -> float:
-    growth = max(growth_to_clear(each, test.alpha) for each in (candidate.room, candidate.saving))
-    return with_minimum(growth, min(arm.of(test.metric).n for arm in (test.control, candidate.arm)))
+    growth = max(
+        growth_to_significance(each, test.alpha) for each in (candidate.margin_gap, candidate.saving)
+    )
+    return growth_to_min_units(growth, min(arm.of(test.metric).n for arm in (test.control, candidate.arm)))
 
 
 def _better_prospect(test: LiveTest, goal: LiveGoal, saving_more: list[_Candidate]) -> str | None:
     """Which of two good challengers qualifies first is chance, and a promotion would end the race."""
     half_margin = in_own_units(goal.not_worse_by, test.control.of(test.metric)) / 2
     for each in saving_more:
-        if each.saving.is_above(0) and not each.bias and (each.room.difference or 0) > half_margin:
+        if each.saving.is_above(0) and not each.bias and (each.margin_gap.difference or 0) > half_margin:
             return f"{each.arm.name} saves more, and looks likely to qualify too"
     return None
 
@@ -111,12 +115,14 @@ def _describe(test: LiveTest, goal: LiveGoal, candidate: _Candidate) -> str:
     if (units := smallest.of(metric).n) < MIN_UNITS:
         return f"{arm.name} and the control need {MIN_UNITS} units each, and {smallest.name} has {units}"
     on_metric = f"on {metric.name}{_describe_interval(test, goal, arm)}"
-    if arm.dropped and not candidate.room.is_below(0):  # its figures have aged, and the control's have not
+    if arm.dropped and not candidate.margin_gap.is_below(
+        0
+    ):  # its figures have aged, and the control's have not
         return f"{arm.name} was dropped for being worse by more than {goal.not_worse_by} on {metric.name}"
-    if candidate.room.is_below(0):
+    if candidate.margin_gap.is_below(0):
         return f"{arm.name} is worse by more than {goal.not_worse_by} {on_metric}"
     saving = _describe_saving(test, goal, candidate)
-    if not candidate.room.is_above(0):
+    if not candidate.margin_gap.is_above(0):
         return f"{arm.name} may still be worse by more than {goal.not_worse_by} {on_metric}, and {saving}"
     if candidate.bias:
         return f"{arm.name} seems not worse {on_metric}, but {candidate.bias}"
@@ -136,9 +142,9 @@ def _describe_interval(test: LiveTest, goal: LiveGoal, arm: Arm) -> str:
     if goal.not_worse_by.relative and theirs.total > 0 <= ours.total and not fits(_LARGEST_RATIO):
         # Fieller's interval: the ratios to the control's mean that the data do not rule out.
         observed = (ours.total / ours.n) / (theirs.total / theirs.n)
-        low, high = (boundary(fits, observed, end, halvings=24) - 1 for end in (0, _LARGEST_RATIO))
+        low, high = (bisect(fits, observed, end, steps=24) - 1 for end in (0, _LARGEST_RATIO))
         return f" (interval {low:+.1%} to {high:+.1%} of the control's)"
-    return f" ({describe(found, is_rate=test.metric.is_rate)})"
+    return f" ({describe_estimate(found, is_rate=test.metric.is_rate)})"
 
 
 def _describe_saving(test: LiveTest, goal: LiveGoal, candidate: _Candidate) -> str:

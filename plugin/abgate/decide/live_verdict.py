@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Status = Literal["collecting", "winner", "no_difference", "control_stays", "untrusted"]
+LiveStatus = Literal["collecting", "winner", "no_difference", "control_stays", "untrusted"]
 
 
 class Savings(Struct, frozen=True):
@@ -28,7 +28,7 @@ class LiveVerdict(Struct, frozen=True):
     (None under a goal), and `hold` is a reason why it should not be promoted automatically yet.
     """
 
-    status: Status
+    status: LiveStatus
     reason: str
     winner: str | None = None
     growth: float | None = None

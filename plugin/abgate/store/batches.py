@@ -9,7 +9,7 @@ from abgate.store.agreement import pair_with_thumbs
 from abgate.store.counting_rules import CountingRules
 from abgate.store.database import Transaction, as_json
 from abgate.store.ledger import count_safely
-from abgate.store.outcome_counts import join_waiting
+from abgate.store.outcome_counts import count_waiting_outcomes
 from abgate.store.request_index import index_assignments, index_captures, index_scores
 from abgate.store.requests import request_answered_by
 
@@ -56,7 +56,7 @@ async def _count_assignments(
         for revision, ledger in ledgers.items():
             for unit in ledger.enrolled:
                 enrolled.setdefault(unit, []).append(revision)
-        await join_waiting(transaction, enrolled, rules.outcomes)
+        await count_waiting_outcomes(transaction, enrolled, rules.outcomes)
     return ledgers
 
 
@@ -73,7 +73,7 @@ async def _insert_assignments(transaction: Transaction, rows: list[Assignment]) 
                       EXISTS (SELECT 1 FROM ai_feedback WHERE stage = 'waiting')"""
         )
     )[0]
-    await transaction.insert_clean("ai_experiment_assignments", Assignment._fields, rows)
+    await transaction.insert_storable("ai_experiment_assignments", Assignment._fields, rows)
     if any_waiting:
         await transaction.execute(
             f"""UPDATE ai_feedback SET stage = 'new' WHERE stage = 'waiting' AND request_id IN (

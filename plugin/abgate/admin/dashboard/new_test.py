@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from abgate.admin.dashboard.answers import Redirect, View
 from abgate.admin.dashboard.choices import aliases_with, plain_aliases, prompt_versions
-from abgate.admin.dashboard.confirming import Confirmed, promoted_in, stale
-from abgate.admin.dashboard.differences import difference
+from abgate.admin.dashboard.confirmation import ConfirmationForm, promoted_in, stale_page_error
+from abgate.admin.dashboard.prompt_diff import diff_prompts
+from abgate.admin.dashboard.responses import Redirect, View
 from abgate.admin.fields import FieldError, problems_at
 from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
@@ -53,7 +53,7 @@ _FIELDS = {
 }
 
 
-class Opened(Struct, frozen=True):
+class NewTestQuery(Struct, frozen=True):
     """`after` is a stored test that the new one replaces, and whose winner is its control."""
 
     after: Name | None = None
@@ -61,7 +61,7 @@ class Opened(Struct, frozen=True):
     prompt: str = ""
 
 
-class NewTest(Confirmed, frozen=True, kw_only=True):
+class NewTestForm(ConfirmationForm, frozen=True, kw_only=True):
     """`reviewed` is the revision that the review showed. A guardrail that is left empty is off."""
 
     action: Literal["review", "edit", "start"] = "review"
@@ -87,7 +87,7 @@ class NewTest(Confirmed, frozen=True, kw_only=True):
 
 
 @pages.add("GET", "new-test", needs="move_traffic")
-async def show_form(database: Database, snapshot: Snapshot, given: Opened) -> View:
+async def show_form(database: Database, snapshot: Snapshot, given: NewTestQuery) -> View:
     catalog = snapshot.catalog
     models, likeliest_first = plain_aliases(catalog), aliases_with(catalog, given.prompt.partition("/")[0])
     free = [alias for alias in likeliest_first if alias not in catalog.test_of]
@@ -116,11 +116,11 @@ async def show_form(database: Database, snapshot: Snapshot, given: Opened) -> Vi
 
 @pages.add("POST", "new-test")
 async def submit_form(
-    rollout: Rollout, database: Database, person: Person, given: NewTest
+    rollout: Rollout, database: Database, person: Person, given: NewTestForm
 ) -> View | Redirect:
     snapshot = rollout.snapshot
     if given.action == "edit":
-        return await show_form(database, snapshot, Opened(given.after, given.alias, given.prompt))
+        return await show_form(database, snapshot, NewTestQuery(given.after, given.alias, given.prompt))
     earlier = _earlier(snapshot.catalog, given.after)
     winner = await _winner(database, snapshot, earlier) if earlier else None
     keys = _keys(snapshot.catalog, given, earlier, winner)
@@ -132,7 +132,7 @@ async def submit_form(
         if earlier:
             given.check_promotion(earlier.name, now)
         if _preview(now.catalog, name, keys, given).tests[name].revision != given.reviewed:
-            raise stale("the prompt or the model of a variant changed")
+            raise stale_page_error("the prompt or the model of a variant changed")
 
     intent = replace(given.intent(person), precondition=check)
     await put_test(rollout, name, given.alias, keys, intent, replaces=given.after)
@@ -151,7 +151,7 @@ async def _winner(database: Database, snapshot: Snapshot, test: ResolvedTest) ->
 
 
 def _keys(
-    catalog: Catalog, given: NewTest, earlier: ResolvedTest | None, winner: ResolvedVariant | None
+    catalog: Catalog, given: NewTestForm, earlier: ResolvedTest | None, winner: ResolvedVariant | None
 ) -> Json:
     """The test as a config has it. What the form does not ask about comes from the earlier test."""
     control: Json = to_tree(winner.spec) if winner else {"model": given.alias}
@@ -198,7 +198,7 @@ def _free_name(catalog: Catalog, challenger: str) -> str:
     return next(name for n in count(1) if (name := plain if n == 1 else f"{plain}-{n}") not in catalog.tests)
 
 
-def _preview(catalog: Catalog, name: str, keys: Json, given: NewTest) -> Catalog:
+def _preview(catalog: Catalog, name: str, keys: Json, given: NewTestForm) -> Catalog:
     if name in catalog.tests:
         raise FieldError({"name": "there is a test of this name already"})
     with problems_at("alias", **_FIELDS, assign_by="header" if given.unit == "header" else "unit"):
@@ -206,7 +206,7 @@ def _preview(catalog: Catalog, name: str, keys: Json, given: NewTest) -> Catalog
 
 
 async def _review(
-    now: Snapshot, catalog: Catalog, name: str, earlier: ResolvedTest | None, given: NewTest
+    now: Snapshot, catalog: Catalog, name: str, earlier: ResolvedTest | None, given: NewTestForm
 ) -> View:
     test = catalog.tests[name]
     control, challenger = test.variants
@@ -223,6 +223,6 @@ async def _review(
         "shares_now": shares_now,
         "own_prompt": own_prompt,
         "moves_everyone": served_now != [control.sends] if earlier else control.prompt != own_prompt,
-        "difference": await off_loop(difference, *texts) if control.prompt != challenger.prompt else None,
+        "difference": await off_loop(diff_prompts, *texts) if control.prompt != challenger.prompt else None,
     }
     return View("review_test.html", context)

@@ -1,4 +1,4 @@
-"""A judge on trial: it grades answers that people have labelled, and is held against their labels."""
+"""Calibrating a judge: it grades answers that people have labelled, and is compared with their labels."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,13 +10,13 @@ from abgate.config.settings import Eval, Judge, ScoreRule
 from abgate.errors import InputError, suggest
 from abgate.evals.cases import DEFAULT_SCORE, Cases, EvalCase
 from abgate.evals.failures import Failures
-from abgate.evals.pool import work_through
+from abgate.evals.pool import for_each_concurrently
 from abgate.evals.runner import input_text
 from abgate.evidence.agreement import ConfusionMatrix
 from abgate.models.adaptive_limit import INITIAL_LIMIT
 from abgate.models.calls import Ask, ModelError
-from abgate.models.concurrency import Throttle
 from abgate.models.retry import RetryPolicy
+from abgate.models.throttle import Throttle
 from abgate.pacing import off_loop_batches
 from abgate.scoring.judging import JudgeMeter
 from abgate.scoring.protocol import ScoreError
@@ -31,7 +31,7 @@ _LABELS = {
 }
 
 
-class Difference(Struct, frozen=True):
+class Disagreement(Struct, frozen=True):
     """An answer on which the judge did not give the label's verdict. `verdict` is null where it erred."""
 
     place: str
@@ -49,7 +49,7 @@ class _Labelled(NamedTuple):
     approved: bool
 
 
-class JudgeTrial:
+class JudgeCalibration:
     """Making one reads the whole file, and raises InputError for whatever is wrong in it."""
 
     def __init__(self, labels: Path, rubric: str, judge: Judge, ask: Ask) -> None:
@@ -65,21 +65,23 @@ class JudgeTrial:
         self.done = self.errors = 0
         self.matrix = ConfusionMatrix()
         self.meter = JudgeMeter(ask)
-        self._differences: dict[int, Difference] = {}
+        self._disagreements: dict[int, Disagreement] = {}
         self._failures = Failures()
 
     @property
-    def differences(self) -> list[Difference]:
+    def disagreements(self) -> list[Disagreement]:
         """In the file's order."""
-        return [self._differences[position] for position in sorted(self._differences)]
+        return [self._disagreements[position] for position in sorted(self._disagreements)]
 
     async def run(self) -> None:
         """Raises InputError where the judge cannot be reached, or keeps erring."""
         throttle = Throttle(timeout=self._spec.timeout)
         policy = RetryPolicy(self._spec.timeout, self._spec.retries, {self._judge.model: throttle})
         answers = (each async for batch in off_loop_batches(self._labelled(), 64) for each in batch)
-        await work_through(
-            answers, lambda answer: self._grade(answer, policy), lambda: throttle.rule.limit + INITIAL_LIMIT
+        await for_each_concurrently(
+            answers,
+            lambda answer: self._grade(answer, policy),
+            lambda: throttle.adaptive.limit + INITIAL_LIMIT,
         )
 
     async def _grade(self, answer: _Labelled, policy: RetryPolicy) -> None:
@@ -99,7 +101,7 @@ class JudgeTrial:
             self.matrix.add(passed=passed, approved=answer.approved)
         self.done += 1
         if passed is not answer.approved:
-            self._differences[answer.position] = Difference(
+            self._disagreements[answer.position] = Disagreement(
                 place=case.place.removesuffix(": "),
                 id=case.id or None,
                 input=input_text(case),

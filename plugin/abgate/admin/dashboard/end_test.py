@@ -1,8 +1,8 @@
 """Ending a stored test, and keeping its promoted prompt where the alias can follow that."""
 
-from abgate.admin.dashboard.answers import Redirect, View
-from abgate.admin.dashboard.changes import OneTest
-from abgate.admin.dashboard.confirming import Confirmed, promoted_in, stale
+from abgate.admin.dashboard.changes import ExperimentQuery
+from abgate.admin.dashboard.confirmation import ConfirmationForm, promoted_in, stale_page_error
+from abgate.admin.dashboard.responses import Redirect, View
 from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
 from abgate.catalog.identity import sent_by
@@ -17,13 +17,13 @@ from abgate.traffic.snapshot import Snapshot
 pages = Operations()
 
 
-class ConfirmedEnd(Confirmed, frozen=True, kw_only=True):
+class EndTestForm(ConfirmationForm, frozen=True, kw_only=True):
     experiment: Name
     keep: bool = False
 
 
 @pages.add("GET", "end-test", needs="move_traffic")
-async def confirm_end(snapshot: Snapshot, given: OneTest) -> View:
+async def confirm_end(snapshot: Snapshot, given: ExperimentQuery) -> View:
     catalog = snapshot.catalog
     alias = authoring.stored_test(catalog, given.experiment).alias
     test, own_prompt = catalog.test(given.experiment), catalog.prompt_of.get(alias)
@@ -45,11 +45,11 @@ async def confirm_end(snapshot: Snapshot, given: OneTest) -> View:
 
 
 @pages.add("POST", "end-test")
-async def end_test(rollout: Rollout, person: Person, given: ConfirmedEnd) -> Redirect:
+async def end_test(rollout: Rollout, person: Person, given: EndTestForm) -> Redirect:
     kept = _keepable(rollout.snapshot, given.experiment) if given.keep else None
     if given.keep and not kept:
         given.check_promotion(given.experiment, rollout.snapshot)
-        raise stale("the alias's prompt or model changed")
+        raise stale_page_error("the alias's prompt or model changed")
     intent = given.intent_about(given.experiment, person)
     await authoring.end_test(rollout, given.experiment, intent, switch_to=kept.reference if kept else None)
     return Redirect("test", {"name": given.experiment})

@@ -11,14 +11,14 @@ from abgate.store.state import Event, write_events
 from abgate.store.webhooks import listening_since, mark_announced, unannounced
 from abgate.traffic.snapshot import Snapshot
 
-Findings = dict[str, Event]  # by a key that is the same in every process
+Announcements = dict[str, Event]  # by a key that is the same in every process
 
 _ACTOR = "abgate"
 
 
 async def announce(database: Database, snapshot: Snapshot, kinds: Collection[str]) -> None:
     """Store an event for each new finding of these kinds, once however many processes find it."""
-    found: Findings = {}
+    found: Announcements = {}
     if "winner" in kinds or "sample_ratio_fault" in kinds:
         found |= await _live_findings(database, snapshot)
     if "run_ended" in kinds:
@@ -31,7 +31,7 @@ async def announce(database: Database, snapshot: Snapshot, kinds: Collection[str
             await write_events(transaction, [event for key, event in found.items() if key in new])
 
 
-async def _live_findings(reader: Reader, snapshot: Snapshot) -> Findings:
+async def _live_findings(reader: Reader, snapshot: Snapshot) -> Announcements:
     tests, found = snapshot.catalog.tests.values(), {}
     ledgers = await read_ledgers(reader, [test.revision for test in tests])
     for test in tests:
@@ -49,7 +49,7 @@ async def _live_findings(reader: Reader, snapshot: Snapshot) -> Findings:
     return found
 
 
-async def _ended_runs(reader: Reader) -> Findings:
+async def _ended_runs(reader: Reader) -> Announcements:
     """Found in the store, since a run may belong to the command line, or to a process that died."""
     since = await listening_since(reader)
     return {
