@@ -11,7 +11,7 @@ from prometheus_client import REGISTRY, CollectorRegistry
 
 import abgate
 from abgate_hooks import Pipeline
-from tests.harness import ADMIN_TOKEN, V1, V2, make_config, write_config
+from tests.harness import ADMIN_TOKEN, V1, V2, eventually, make_config, write_config
 from tests.hooks.hosts import hosted
 from tests.hooks.wires import row_of
 
@@ -92,6 +92,23 @@ async def test_two_apps_in_one_process_share_nothing(provider, config, tmp_path)
         assert (len(await first.assignments("r")), await second.assignments("r")) == (1, [])
     assert [request.system for request in provider.received[:2]] == [V2, V1]
     assert not any("abgate" in metric.name for metric in REGISTRY.collect())
+
+
+async def test_results_reach_the_hosts_registry_unasked(provider, config, monkeypatch):
+    monkeypatch.setattr("abgate.plugin._GAUGE_SECONDS", 0.05)
+    registry = CollectorRegistry()
+    async with host(provider, config, registry=registry) as served:
+        body = {"model": "chat", "messages": [{"role": "user", "content": "Hello"}]}
+        row = await row_of(served, await served.request("POST", "/v1/chat/completions", json=body))
+        feedback = {"request_id": row["request_id"], "label": "thumbs_up"}
+        headers = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+        await served.request("POST", "/experiments/feedback", json=feedback, headers=headers)
+
+        async def mean():
+            labels = {"experiment": "tone", "variant": row["variant"]}
+            return registry.get_sample_value("abgate_variant_mean", labels) == 1
+
+        await eventually(mean)
 
 
 async def test_metrics_go_to_the_hosts_registry(provider, config):
