@@ -84,7 +84,7 @@ async def test_the_commands_for_an_eval_and_its_gates_run(folder, provider):
     assert Path("junit.xml").exists() and Path("report.html").exists()
 
 
-async def test_the_command_for_a_dataset_runs(folder):
+async def test_the_commands_for_a_dataset_and_an_export_run(folder):
     config = blocks("ab-tests", "yaml")[1].replace("capture: {sample: 0.1", "capture: {sample: 1")
     async with in_process(write_config(folder / "abgate.yaml", config)) as gateway:
         headers = {"Authorization": f"Bearer {Path('abgate.token').read_text().strip()}"}
@@ -93,7 +93,9 @@ async def test_the_command_for_a_dataset_runs(folder):
         await gateway.request("POST", "/experiments/feedback", json=feedback, headers=headers)
         await eventually(lambda: gateway.query("SELECT 1 FROM ai_captures"))
 
-    assert "Wrote 1 case" in await shell(*blocks("ab-tests", "sh"), folder)
+    dataset, export = blocks("requests", "sh")
+    assert "Wrote 1 case" in await shell(dataset, folder)
+    assert "Wrote 1 request" in await shell(export, folder)
 
 
 async def test_two_prompts_are_compared_without_a_config(folder):
