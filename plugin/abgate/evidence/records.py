@@ -8,6 +8,7 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 Role = Literal["assigned", "unkeyed", "unexposed", "diverted", "promoted", "shadow"]
+RequestOutcome = Literal["ok", "error", "aborted", "rejected"]
 KeyedBy = Literal["generated_id", "request_id", "user", "conversation", "consumer", "header"]
 
 

@@ -7,14 +7,15 @@ from typing import Annotated, get_args
 from msgspec import Meta
 
 from abgate.evidence.ratings import THUMB_VALUES
+from abgate.evidence.records import RequestOutcome
 from abgate.pacing import off_loop
 from abgate.store.database import Reader, Row, as_json
 from abgate.store.listed import ListedRequest, read_listed
 from abgate.store.pages import Page, Paging
 from abgate.store.request_index import BLOCK, CAPTURED, EVERY, blocks_with, join_latest, score_terms, terms
-from abgate_hooks import Outcome, rawjson
+from abgate_hooks import rawjson
 
-REQUEST_OUTCOMES: tuple[str, ...] = get_args(Outcome)
+REQUEST_OUTCOMES: tuple[str, ...] = get_args(RequestOutcome)
 SEARCH_SECONDS = 2.0
 _BLOCKS_AT_ONCE = 16
 _CAPTURES_AT_ONCE = 128

@@ -2,15 +2,15 @@
 
 from collections.abc import AsyncIterator
 from time import time
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
 from abgate.evidence.ratings import THUMB_VALUES
-from abgate.evidence.records import KeyedBy, Role
+from abgate.evidence.records import KeyedBy, RequestOutcome, Role
 from abgate.store.database import Reader, Row
 from abgate.store.pages import Page, Paging, read_page, select
-from abgate_hooks import Outcome, ToolCall, rawjson
+from abgate_hooks import ToolCall, rawjson
 from abgate_hooks.output import Ending
 
 _MOST = 1000  # of each kind of record for one id, which a caller may have used any number of times
@@ -28,7 +28,7 @@ class StoredAssignment(Struct, frozen=True):
     prompt_version: str | None
     revision: str
     role: Role
-    outcome: Outcome | Literal["rejected"]
+    outcome: RequestOutcome
     status: int | None
     latency_ms: float
     first_token_ms: float | None

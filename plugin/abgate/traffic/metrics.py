@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from operator import attrgetter
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from abgate.evidence.records import Assignment, OnlineScore, grouped
+from abgate.evidence.records import Assignment, OnlineScore, RequestOutcome, grouped
 from abgate.store.state import Event
 from abgate.traffic.snapshot import Snapshot
 
@@ -13,7 +14,6 @@ _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
 _VARIANT = ("experiment", "variant")
 _SCORE = ("experiment", "score")
 _SERIES = attrgetter("experiment", "variant", "role", "outcome")
-_OUTCOMES = ("ok", "error", "aborted", "rejected")
 _COUNTED_EVENTS = ("promotion", "rollback", "pause", "drop")
 
 
@@ -81,10 +81,12 @@ class Metrics:
         """Make every series present before its first request."""
         for test in snapshot.catalog.tests.values():
             self.skipped.labels(test.name)
-            self.exposure.labels(test.name).set(snapshot.exposure(test).share)
             for variant in test.variants:
                 if (test.name, variant.name) not in self._series:
                     self._series[test.name, variant.name] = _VariantSeries(self, test.name, variant.name)
+        for name in {experiment for experiment, _ in self._series}:
+            running = snapshot.catalog.tests.get(name)
+            self.exposure.labels(name).set(snapshot.exposure(running).share if running else 0)
         promoted = {(ruling.experiment, ruling.variant) for ruling in snapshot.promotions.values()}
         for names in self._series:
             self.promoted.labels(*names).set(names in promoted)
@@ -128,7 +130,9 @@ class _VariantSeries:
 
     def __init__(self, metrics: Metrics, *names: str) -> None:
         self.selections = metrics.selections.labels(*names)
-        self.requests = {outcome: metrics.requests.labels(*names, outcome) for outcome in _OUTCOMES}
+        self.requests = {
+            outcome: metrics.requests.labels(*names, outcome) for outcome in get_args(RequestOutcome)
+        }
         self.latency = metrics.latency.labels(*names)
         self.first_token = metrics.first_token.labels(*names)
         self.input_tokens = metrics.tokens.labels(*names, "input")
