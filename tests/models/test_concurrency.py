@@ -51,3 +51,15 @@ def test_models_that_share_a_queue_wait_alike():
 def test_a_provider_that_refuses_everything_is_not_asked_for_ever():
     provider = Provider(admits=0)
     assert play(20, model=provider).lost == 20 and provider.refused <= 20 * 5
+
+
+@pytest.mark.parametrize(("loading", "seconds"), [(2, 1), (5, 0.2), (10, 1), (30, 0.2), (60, 5)])
+def test_the_time_that_a_model_takes_to_load_is_not_taken_for_its_latency(loading, seconds):
+    times = iter([loading + seconds])
+    played = play(400, model=Provider(lambda: next(times, seconds), slots=1))
+    assert played.lost == 0 and played.seconds < loading + 1.1 * 400 * seconds
+    assert median(played.latencies["model"]) < 1.3 * seconds
+
+
+def test_a_slow_first_call_does_not_hold_a_large_provider_down():
+    assert play(1000, model=Provider(lambda: 1 + max(0, 20 - now()))).seconds < 32

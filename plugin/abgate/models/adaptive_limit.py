@@ -13,6 +13,7 @@ _MAX_GROWTH = 8
 _CAREFUL_LIMIT = _CAREFUL_GROWTH = 2  # for models that are compared, since a queue may slow only one
 _JITTER = 0.04  # seconds by which a busy machine may delay any answer
 _MIN_TOLERANCE, _FIRST_TOLERANCE, _MAX_TOLERANCE = 1.25, 1.75, 3
+_QUICKER = 0.8  # of an earlier latency
 _LARGE_SAMPLE = 12
 _LONGEST_HOLD = 32  # rounds
 
@@ -67,6 +68,7 @@ class AdaptiveLimit:
         self._step: int | None = None  # None until the provider's capacity has been met
         self._hold, self._next_hold = 0, 1  # rounds without a rise
         self._decrease: _Decrease | None = None
+        self._trusts_first_call = True
         self._known_good = 0  # the last limit under which no call waited
         self._round = Round(skip=2, size=self._smallest_round)
 
@@ -108,7 +110,14 @@ class AdaptiveLimit:
         baseline = {model: self._baselines.get(model, found[model]) for model in found}
         slowdowns = {model: found[model].seconds / baseline[model].seconds for model in found}
         slowdown = max(slowdowns.values())
-        if all(slowdowns[model] <= baseline[model].tolerance for model in found):
+        is_usual = all(slowdowns[model] <= baseline[model].tolerance for model in found)
+        if self._trusts_first_call and self._known_good and (not is_usual or slowdown < _QUICKER):
+            # The first call may have waited for its model to load, and so hidden a queue. With no
+            # baseline to meet, the limit falls for as long as that makes answers quicker.
+            self._trusts_first_call, self._known_good = False, 0
+            self._baselines = dict.fromkeys(found, _Baseline(_JITTER, _MIN_TOLERANCE))
+            self._end_round(timed)
+        elif is_usual:
             self._baselines |= baseline
             for model, summary in found.items():
                 # The first call was a sample of one, and a later small round may be quick by luck.
@@ -120,10 +129,10 @@ class AdaptiveLimit:
             self._set(self._raised(max(each.seconds for each in found.values())))
         elif 0 < self._known_good < self.limit:
             self._lower(self._known_good, slowdown=math.inf)  # it may have been worse than it looked
-        elif self.limit > 1 and (self._decrease is None or slowdown < 0.8 * self._decrease.slowdown):
+        elif self.limit > 1 and not self._fell_in_vain(slowdown):
             self._lower(int(self.limit / min(slowdown, 4)), slowdown)
-        else:  # fewer calls were no quicker, so answers simply take this long now
-            undone = self._decrease or _Decrease(slowdown, self.limit, self._step)
+        else:  # fewer calls would be no quicker, so answers simply take this long now
+            undone = self._fell_in_vain(slowdown) or _Decrease(slowdown, self.limit, self._step)
             self._baselines |= {
                 model: _Baseline(seconds, max(tolerance, _FIRST_TOLERANCE))
                 for model, (seconds, tolerance) in found.items()
@@ -131,9 +140,14 @@ class AdaptiveLimit:
             self._decrease, self._hold, self._step = None, 0, undone.step
             self._set(undone.limit)
 
+    def _fell_in_vain(self, slowdown: float) -> _Decrease | None:
+        """The last decrease, if it made answers no quicker."""
+        last = self._decrease
+        return last if last and slowdown >= _QUICKER * last.slowdown else None
+
     def _lower(self, limit: int, slowdown: float) -> None:
-        self._decrease = (self._decrease or _Decrease(slowdown, self.limit, self._step))._replace(
-            slowdown=slowdown
+        self._decrease = _Decrease(
+            slowdown, self.limit, (self._decrease.step if self._decrease else self._step)
         )
         self._slow_down()
         self._set(limit)
