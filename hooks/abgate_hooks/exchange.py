@@ -146,7 +146,15 @@ class Exchange:
         `secret` is blanked if an error repeats it. Cookies and redirects pass only with `same_site`,
         which is for a gateway that the caller's own credentials are meant for.
         """
-        relay = Relay(self.request, self.answer, self.limits, self.headers, timeout, secret, same_site)
+        relay = Relay(
+            self.request,
+            self.answer,
+            self.limits,
+            own_headers=self.headers,
+            timeout=timeout,
+            secrets=secret,
+            same_site=same_site,
+        )
         self.status = upstream.status
         return self._relay_or_resend(relay, upstream) if upstream.status == 400 else relay.run(upstream)
 

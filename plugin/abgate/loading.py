@@ -1,6 +1,7 @@
 """From a config file to a catalog, at a start and at each reload."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -27,15 +28,19 @@ def load_catalog(
     read_datasets: bool = False,
     stored: Stored | None = None,
     run_only: RunOnly | None = None,
+    before_scorers: Callable[[Config], None] | None = None,
 ) -> Catalog:
     """Raises ConfigError. A bad dataset stops only its eval, so none is read unless `read_datasets`.
 
     Without `stored`, the store is read only if the config names a prompt version that the file lacks.
+    `before_scorers` is called before any of the user's own code is imported.
     """
     scores: OnlineScores = {}
 
     def check(config: Config, findings: Findings) -> None:
         nonlocal scores, stored
+        if before_scorers:
+            before_scorers(config)
         if stored is None and names_undeclared_prompts(config):
             with suppress(InputError, StoreError):  # the validator reports each version that is not found
                 stored = read_store_of(config)
@@ -76,8 +81,8 @@ def with_settings(running: Catalog, settings: Settings) -> Catalog:
     """The catalog of `settings`, which another process has loaded from the same source."""
     config, findings = replace(running.declared, settings=settings), Findings()
     scores = bind_online_scores(config, findings)
-    for _, message in findings:
-        raise InputError(message)
+    if messages := [message for _, message in findings]:
+        raise InputError(messages[0])
     return resolve(
         with_judges(config, scores),
         scores,

@@ -22,14 +22,14 @@ def test_the_hashes_keep_the_values_that_stores_hold():
     test = found.test("tone")
     treatment = test.variant("treatment")
 
-    assert (test.revision, test.sends, treatment.sends) == (
+    assert (test.revision, test.content_hash, treatment.content_hash) == (
         "edbd0e22c4eecdad",
         "e9af8e473706d710",
         "32bdb120199c107e",
     )
     assert found.online_scores["tone"]["kind"].revision == "0192d97ccf85093b"
     assert basis(treatment) == "6f83ef9610a3dd98"
-    assert first_promotion_basis(treatment.sends, test.spec.variants) == "100ae6d335426032"
+    assert first_promotion_basis(treatment.content_hash, test.spec.variants) == "100ae6d335426032"
 
 
 def test_a_new_optional_field_on_a_variant_moves_no_hash():

@@ -2,10 +2,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from abgate import numbers
 from abgate.compare.alignment import align
 from abgate.compare.summary import summarize
 from abgate.decide.paired import describe_p_value
-from abgate.reports import numbers, wording
+from abgate.reports import wording
 from abgate.reports.junit import write_junit
 from abgate.reports.terminal import print_summary
 from tests.compare.files import results_file

@@ -64,7 +64,7 @@ async def test_rows_wait_for_a_locked_store_and_overflow_is_counted(database, st
 async def test_large_records_fill_the_queue_by_their_size(database):
     async with writing(database, limit=100) as writer:
         for number in range(5):
-            writer.put(capture(f"r{number}"), bulk=49)
+            writer.put(capture(f"r{number}"), extra_weight=49)
     assert await request_ids(database, "ai_captures") == ["r0", "r1"]
     assert sum(writer.dropped) == 3
 
@@ -74,7 +74,7 @@ async def test_written_records_make_room_though_the_queue_is_never_empty(databas
 
     def another_arrives():
         if waiting:
-            writer.put(waiting.pop(), bulk=20)
+            writer.put(waiting.pop(), extra_weight=20)
 
     async with writing(Wrapped(database, before=another_arrives), limit=100) as writer:
         another_arrives()

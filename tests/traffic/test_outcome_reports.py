@@ -2,8 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from abgate.datasets.times import read_time
 from abgate.errors import InputError
-from abgate.traffic.outcome_reports import read_time, read_value
+from abgate.traffic.outcome_reports import read_value
 
 MIDNIGHT = datetime(2026, 3, 25, tzinfo=UTC).timestamp()
 

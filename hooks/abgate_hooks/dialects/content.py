@@ -1,7 +1,7 @@
 """Reading the pieces that the wire formats share. A piece of the wrong shape counts as missing."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from abgate_hooks import rawjson
@@ -44,6 +44,13 @@ def text_of(content: object) -> str:
         return content
     parts = (part for part in as_objects(as_parts(content)) if part.get("type") not in _REASONING_PARTS)
     return "".join(as_text(part.get("text") or part.get("refusal")) for part in parts)
+
+
+def last_user_text(messages: Sequence[Json]) -> str:
+    """The text of the last user message among Chat Completions messages."""
+    return next(
+        (text_of(turn.get("content")) for turn in reversed(messages) if turn.get("role") == "user"), ""
+    )
 
 
 def role(turn: Fields) -> Any:

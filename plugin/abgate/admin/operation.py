@@ -7,7 +7,6 @@ from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 from msgspec import Meta, Struct
 
 from abgate.admin.roles import Permission, Person
-from abgate.admin.services import SERVICES
 from abgate.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError, StoreError
 from abgate.runtime.process import Runtime
 
@@ -16,6 +15,21 @@ H = TypeVar("H", bound=Handler)
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 
 MAX_BODY = 1 << 20
+
+
+# What a handler can ask for, by naming it as a parameter.
+# Each is looked up for every request, since a reload or a change replaces the frozen ones.
+SERVICES: dict[str, Callable[[Runtime], Any]] = {
+    "snapshot": lambda runtime: runtime.snapshot,
+    "rollout": lambda runtime: runtime.rollout,
+    "catalog": lambda runtime: runtime.catalog,
+    "config": lambda runtime: runtime.config,
+    "database": lambda runtime: runtime.database,
+    "writer": lambda runtime: runtime.writer,
+    "inbox": lambda runtime: runtime.inbox,
+    "runs": lambda runtime: runtime.runs,
+    "playground": lambda runtime: runtime.playground,
+}
 
 _STATUSES: tuple[tuple[type[Exception], int, str], ...] = (
     (NotFoundError, 404, "not_found"),

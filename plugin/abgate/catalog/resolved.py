@@ -26,8 +26,8 @@ class ResolvedVariant:
     name: str
     spec: Variant
     prompt: ResolvedPrompt | None  # its own, else its alias's
-    sends: str  # a fingerprint of its prompt's text, its provider models, its params and its tools
-    parts: Mapping[str, str]  # a fingerprint of each of those
+    content_hash: str  # a fingerprint of its prompt's text, its provider models, its params and its tools
+    part_hashes: Mapping[str, str]  # a fingerprint of each of those
     headers: Mapping[str, str]
     tool_wording: Mapping[str, Mapping[str, object]]  # its `tools`, with only the keys that they set
 
@@ -40,7 +40,7 @@ class ResolvedTest:
     models: tuple[str, ...]  # the aliases of its variants
     split: Split[ResolvedVariant]
     revision: str  # what live evidence belongs to
-    sends: str  # a fingerprint of what its variants send, whatever their weights
+    content_hash: str  # a fingerprint of what its variants send, whatever their weights
     stored: StoredTest | None  # None for a test of the config
 
     @property
@@ -143,7 +143,7 @@ def _test(
 ) -> ResolvedTest:
     variants = tuple(_variant(config, prompts, name, variant) for variant in spec.variants)
     total = sum(variant.weight for variant in spec.variants)
-    shares = [(each.name, each.sends, each.spec.weight / total) for each in variants]
+    shares = [(each.name, each.content_hash, each.spec.weight / total) for each in variants]
     return ResolvedTest(
         name=name,
         spec=spec,
@@ -151,7 +151,7 @@ def _test(
         models=tuple(variant.spec.model for variant in variants),
         split=Split(name, ((each, each.spec.weight) for each in variants)),
         revision=live_revision(name, spec.assign_by, shares),
-        sends=fingerprint(name, [(each.name, each.sends) for each in variants]),
+        content_hash=fingerprint(name, [(each.name, each.content_hash) for each in variants]),
         stored=stored,
     )
 
@@ -165,8 +165,8 @@ def _variant(config: Config, prompts: PromptLibrary, test: str, spec: Variant) -
         name=spec.name,
         spec=spec,
         prompt=prompt,
-        sends=fingerprint(*sent.values()),
-        parts={part: fingerprint(value) for part, value in sent.items()},
+        content_hash=fingerprint(*sent.values()),
+        part_hashes={part: fingerprint(value) for part, value in sent.items()},
         headers={header: quote(name, _HEADER_SAFE) for header, name in names.items()},
         tool_wording={
             name: {key: value for key, value in structs.asdict(tool).items() if value is not None}

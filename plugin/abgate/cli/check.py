@@ -7,8 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from abgate.catalog.export import effective_tree
-from abgate.catalog.lost_params import lost_params
-from abgate.catalog.notes import notes_on
+from abgate.catalog.notes import lost_params, notes_on
 from abgate.catalog.resolved import Catalog
 from abgate.cli import BAD_INPUT, DONE, add_config_option, add_json_option
 from abgate.config.document import dump_document, read_document

@@ -13,7 +13,7 @@ from abgate.errors import InputError
 from abgate.evals.captured import dataset_row
 from abgate.files import back_up, refuse_overwriting
 from abgate.loading import load_for_reading
-from abgate.reports.numbers import count
+from abgate.numbers import count
 from abgate.runtime.process import Runtime
 from abgate.store.requests import captured_cases
 

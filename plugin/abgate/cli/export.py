@@ -10,17 +10,17 @@ from pathlib import Path
 from abgate.catalog.resolved import Catalog
 from abgate.cli import DONE, add_config_option, add_json_option
 from abgate.datasets.rows import table_chunks
+from abgate.datasets.times import read_time
 from abgate.errors import InputError, NotFoundError, suggest
 from abgate.evidence.metrics import THUMBS, Metric, outcome_metrics
 from abgate.files import refuse_overwriting, write_atomically
 from abgate.loading import load_for_reading
+from abgate.numbers import count
 from abgate.reports.export import Export, Row, metric_columns
-from abgate.reports.numbers import count
 from abgate.runtime.process import Runtime
 from abgate.store.database import Reader
 from abgate.store.export import ExportScope, stored_revisions
 from abgate.store.ledger import read_ledgers
-from abgate.traffic.outcome_reports import read_time
 
 _ALL = "all"
 

@@ -16,7 +16,7 @@ from abgate.evals.judge_calibration import Disagreement, JudgeCalibration
 from abgate.evals.planning import choose_judge
 from abgate.loop import run_with_uvloop
 from abgate.models.client import ModelClient
-from abgate.reports.numbers import count, money, percent
+from abgate.numbers import count, money, percent
 from abgate.reports.progress import show_progress
 from abgate.reports.terminal import printable
 

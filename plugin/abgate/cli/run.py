@@ -25,7 +25,7 @@ from abgate.errors import InputError
 from abgate.evals.execution import Execution
 from abgate.evals.runs import RunOptions, Runs
 from abgate.loop import run_with_uvloop
-from abgate.reports.numbers import count, money
+from abgate.numbers import count, money
 from abgate.reports.progress import show_progress
 from abgate.reports.terminal import printable
 from abgate.results.live_evidence import confidence_of

@@ -2,11 +2,14 @@
 
 import argparse
 import logging
+import os
 import signal
 import socket
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from tempfile import TemporaryDirectory
 
+from abgate.catalog.resolved import Catalog
 from abgate.cli import DONE, add_config_option
 from abgate.config.load import Config
 from abgate.config.routing import keyless_providers, listen_address
@@ -23,10 +26,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    catalog = load_catalog(args.config)
+    with ExitStack() as stack:
+
+        def share_metrics(config: Config) -> None:
+            """prometheus_client reads this variable when it is first imported, which a scorer may do."""
+            if _worker_count(args, config) > 1:
+                folder = stack.enter_context(TemporaryDirectory(prefix="abgate-metrics-"))
+                os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+
+        _serve(args, load_catalog(args.config, before_scorers=share_metrics))
+    return DONE
+
+
+def _worker_count(args: argparse.Namespace, config: Config) -> int:
+    return config.settings.gateway.workers if args.workers is None else int(args.workers)
+
+
+def _serve(args: argparse.Namespace, catalog: Catalog) -> None:
     config = catalog.config
-    settings = config.settings.gateway
-    workers = settings.workers if args.workers is None else args.workers
+    settings, workers = config.settings.gateway, _worker_count(args, config)
     if not 1 <= workers <= 256:
         raise InputError("--workers must be from 1 to 256")
     if sys.platform != "win32":
@@ -46,7 +64,6 @@ def run(args: argparse.Namespace) -> int:
         from abgate.serve.worker import serve
 
         serve(Gateway(catalog), listener, lambda: _announce(config, listener))
-    return DONE
 
 
 def listen(text: str) -> socket.socket:

@@ -1,6 +1,5 @@
 """Results as a CSV file: the one that `abgate run` writes, and any that `abgate compare` reads."""
 
-import json
 from collections.abc import Container, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 from abgate.compare.headings import FIGURES, REQUIRED, SENT, ScoreColumns, find_columns
 from abgate.compare.results import Batch, CaseResult, Grade, RecordedResults, Results, ScoreResult
 from abgate.compare.scales import grade_text, read_grade
-from abgate.datasets.cells import as_cell, read_number
+from abgate.datasets.cells import as_cell, read_list, read_number
 from abgate.datasets.layout import column_key
 from abgate.datasets.sheets import read_sheet, sheet_text
 from abgate.errors import InputError
@@ -41,7 +40,7 @@ class FileResults(Results):
         self.score_names = list(positions.scores)
         self.columns = list(positions.dataset)
         self.extra_columns = list(positions.extra)
-        inputs = set(map(column_key, _listed(self._fixed(first, "input_columns"))))
+        inputs = {column_key(str(name)) for name in read_list(self._fixed(first, "input_columns")) or ()}
         self.input_columns = [name for name in self.columns if column_key(name) in inputs]
 
     def batches(self) -> Iterator[Batch]:
@@ -152,13 +151,6 @@ def _row(results: RecordedResults, case: CaseResult, input_columns: str) -> list
     figures = [latency, case.input_tokens, case.output_tokens, cost, *(score.grade.value for score in scores)]
     row += [case.error, *("" if figure is None else str(figure) for figure in figures)]
     return [*row, case.tool_calls, "true" if case.cut_off else "", case.input, input_columns]
-
-
-def _listed(cell: str) -> list[str]:
-    try:
-        return [str(name) for name in json.loads(cell)]
-    except (ValueError, TypeError):
-        return []
 
 
 def _cell(row: Sequence[str], position: int | None) -> str:

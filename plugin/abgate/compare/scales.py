@@ -7,18 +7,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from abgate.compare.results import Grade
-from abgate.datasets.cells import read_number
+from abgate.datasets.cells import AMBIGUOUS_COMMA, PASS_FAIL_WORDS, read_number
 from abgate.errors import InputError
 
 Kind = Literal["pass_fail", "number", "label"]
 
-_WORDS = {
-    **dict.fromkeys(("correct", "pass", "passed", "true", "yes"), True),
-    **dict.fromkeys(("incorrect", "fail", "failed", "false", "no"), False),
-}
 _UNSCORED = {"", "-", "error", "nan", "none", "null", "na", "n/a", "#n/a"}
 _RAGAS_RESULT = re.compile(r"MetricResult\(value=([^,)]*)")  # a result that was saved without `.value`
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +31,8 @@ def read_grade(cell: str) -> Grade:
     text = unicodedata.normalize("NFKC", result[1] if result else cell).strip().casefold().removesuffix(".")
     if text in _UNSCORED:
         return Grade(cell=cell)
-    if text in _WORDS:
-        return Grade(passed=_WORDS[text], cell=cell)
+    if text in PASS_FAIL_WORDS:
+        return Grade(passed=PASS_FAIL_WORDS[text], cell=cell)
     if (number := read_number(text)) is not None:
         return Grade(value=number, cell=cell)
     return Grade(label=text, cell=cell)
@@ -74,7 +69,7 @@ def find_scale(score: str, grades: Collection[Grade]) -> Scale:
 
 def _refuse_ambiguous_commas(score: str, numbers: Iterable[Grade]) -> None:
     commas = [grade.cell.strip() for grade in numbers if "," in grade.cell]
-    if commas and all(map(_THOUSANDS.fullmatch, commas)):
+    if commas and all(map(AMBIGUOUS_COMMA.fullmatch, commas)):
         raise InputError(
             f"the score {score}: the comma in {min(commas)!r} could mark decimals or thousands; "
             "write it with a decimal point and no other separator"

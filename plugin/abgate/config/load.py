@@ -157,7 +157,14 @@ def load_config(
         settings = structs.replace(settings, ai=structs.replace(settings.ai, experiments=experiments))
     external = ExternalValues(folder, findings, defer_secrets=run_only is not None)
     settings = external.resolve(settings)
-    config = Config(origin, folder, settings, embedded, host_calls_models, _alias_keys(settings, tree))
+    config = Config(
+        origin,
+        folder,
+        settings,
+        embedded=embedded,
+        host_calls_models=host_calls_models,
+        alias_keys=_alias_keys(settings, tree),
+    )
     names_own_address = (
         not embedded and "gateway" in _keys_given(tree) and "listen" in _keys_given(tree["gateway"])
     )

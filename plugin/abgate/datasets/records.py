@@ -93,7 +93,8 @@ class _JsonList:
             )
         self._at = start.end()
         is_done = self._text.startswith("]", self._at)
-        self._at += is_done
+        if is_done:
+            self._at += 1
         numbers = count(1)
         while not is_done:
             item, is_done = self._next_item(next(numbers))

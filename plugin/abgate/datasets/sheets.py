@@ -21,6 +21,7 @@ from abgate.datasets.layout import (
 )
 from abgate.errors import InputError
 from abgate.files import TextFile, write_atomically
+from abgate.numbers import count
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -107,7 +108,7 @@ class _CsvSheet(Sheet):
                 if len(row) > width
                 else "add the missing cells, or remove the line"
             )
-            cells = "1 cell" if len(row) == 1 else f"{len(row)} cells"
+            cells = count(len(row), "cell")
             raise InputError(f"{self._file.path}, line {line}: {cells}, but the header has {width}; {advice}")
         return [row[at] for at in named]
 
@@ -177,9 +178,9 @@ def _columns(header: Sequence[str], wanted: Collection[str], where: str) -> tupl
     names = [_unescaped(name).strip() for name in header if name.strip()]
     spellings = {column_key(name): name for name in wanted if name not in names}
     columns = tuple(name if name in wanted else spellings.get(column_key(name), name) for name in names)
-    name, count = Counter(columns).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{where}: {count} columns are named {name!r}; rename or remove all but one")
+    name, times = Counter(columns).most_common(1)[0]
+    if times > 1:
+        raise InputError(f"{where}: {times} columns are named {name!r}; rename or remove all but one")
     return columns
 
 

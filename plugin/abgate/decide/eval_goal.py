@@ -11,8 +11,6 @@ from abgate.decide.distributions import student_tails
 from abgate.decide.paired import MarginFinding, exceeds_error_limit
 from abgate.margin import Margin
 
-_SAVES = {"cost": ("costs {} less", "costs {} more"), "latency": ("takes {} less time", "takes {} more time")}
-
 
 class Challenger(Struct, frozen=True):
     """`low` and `high` bound its pass rate less the control's. `saving` is a share of the control's."""
@@ -108,9 +106,9 @@ def _describe(challenger: Challenger, counts: CaseCounts, margin: Margin, saves:
     if challenger.saving is None:
         saving = f"its {saves} beside the control's is unknown"
     else:
-        saving = (
-            f"{_SAVES[saves][challenger.saving < 0].format(f'{abs(challenger.saving):.0%}')} for each case"
-        )
+        share, direction = f"{abs(challenger.saving):.0%}", "more" if challenger.saving < 0 else "less"
+        saving = f"costs {share} {direction}" if saves == "cost" else f"takes {share} {direction} time"
+        saving += " for each case"
         if challenger.saving > 0 and not challenger.saving_is_shown:
             saving += ", which could be chance"
     return f"{challenger.name} {standing} on the pass rate (interval {interval}), and {saving}."

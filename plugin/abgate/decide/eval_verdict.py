@@ -8,7 +8,7 @@ from abgate.config.settings import Goal
 from abgate.decide.case_counts import CaseCounts
 from abgate.decide.distributions import DEFAULT_CONFIDENCE, alpha_for
 from abgate.decide.eval_goal import GoalVerdict, eval_goal_verdict
-from abgate.decide.paired import ERROR_LIMIT, Pairs, describe_p_value
+from abgate.decide.paired import Pairs, describe_error_limit, describe_p_value
 
 
 class Verdict(Struct, frozen=True, omit_defaults=True):
@@ -101,8 +101,7 @@ def corrected_p_value(counts: CaseCounts, best: TopTwo, *, errors_fail: bool = F
 
 
 def describe_errors(counts: CaseCounts) -> str:
-    erred = counts.cases - counts.scored
-    return f"{erred:,} of {counts.cases:,} cases erred, and at most {float(ERROR_LIMIT):.0%} may"
+    return describe_error_limit(counts.cases - counts.scored, counts.cases)
 
 
 def describe_no_winner(counts: CaseCounts) -> str:

@@ -41,16 +41,22 @@ class Breach(Struct, frozen=True):
 class _Check(NamedTuple):
     guardrail: str
     measure: str
-    is_ratio: bool
     wording: str
-    figure: str
+    figure: str  # the format of a mean
+    is_ratio: bool
 
 
-_COST_CHECK = _Check("max_cost_ratio", COST, True, "a mean cost", "${:.6f}")
+_COST_CHECK = _Check("max_cost_ratio", COST, "a mean cost", "${:.6f}", is_ratio=True)
 _CHECKS = (
-    _Check("max_error_rate_increase", ERRORS, False, "an error rate", "{:.1%}"),
-    _Check("max_error_rate_increase", UNANSWERED, False, "a rate of errors and callers giving up", "{:.1%}"),
-    _Check("max_latency_ratio", LATENCY, True, "a mean latency", "{:,.0f} ms"),
+    _Check("max_error_rate_increase", ERRORS, "an error rate", "{:.1%}", is_ratio=False),
+    _Check(
+        "max_error_rate_increase",
+        UNANSWERED,
+        "a rate of errors and callers giving up",
+        "{:.1%}",
+        is_ratio=False,
+    ),
+    _Check("max_latency_ratio", LATENCY, "a mean latency", "{:,.0f} ms", is_ratio=True),
     _COST_CHECK,
 )
 
@@ -81,16 +87,16 @@ def breaches(
     else:
         variants = [arm for arm in others if arm.name == promoted and not arm.paused]
     checks = [check for check in _CHECKS if getattr(guardrails, check.guardrail) is not None]
-    tests = len(variants) * (len({check.guardrail for check in checks}) + len(max_harm))
+    hypotheses = len(variants) * (len({check.guardrail for check in checks}) + len(max_harm))
     found = []
-    for variant in variants if tests else ():
-        was_resumed, alpha = variant.name in resumed, CUMULATIVE_ALPHA / tests
+    for variant in variants if hypotheses else ():
+        was_resumed, alpha = variant.name in resumed, CUMULATIVE_ALPHA / hypotheses
         if promoted is None:
             comparisons = list(_during_split(variant, control, recent, was_resumed=was_resumed))
         else:
             comparisons = [_after_promotion(variant, control, recent)]
         broken = [
-            _limit_breach(each, check, getattr(guardrails, check.guardrail), each.alpha / tests)
+            _limit_breach(each, check, getattr(guardrails, check.guardrail), each.alpha / hypotheses)
             for each in comparisons
             for check in checks
         ]

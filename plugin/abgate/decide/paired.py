@@ -246,3 +246,7 @@ def cases_to_settle(fixed: int, broken: int, cases: int, alpha: float) -> int | 
 
 def describe_p_value(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}" if value < 0.1 else f"p = {value:.2f}"
+
+
+def describe_error_limit(erred: int, cases: int) -> str:
+    return f"{erred:,} of {cases:,} cases erred, and at most {float(ERROR_LIMIT):.0%} may"

@@ -23,7 +23,7 @@ from abgate.models.calls import Message
 from abgate.scoring.binding import BoundScore, bind
 from abgate.scoring.protocol import Case
 from abgate.template import fill, is_name, placeholders, variables
-from abgate_hooks.dialects.content import text_of
+from abgate_hooks.dialects.content import last_user_text
 
 DEFAULT_SCORE = "answer"  # the name of a score that the config gives none
 _INPUT_COLUMNS = ("input", "text", "question", "query", "user_input", "messages", "prompt")
@@ -122,8 +122,10 @@ class Cases:
         for case in self:
             if case.id:
                 ids.note(case.id)
-            if (message := _problem_of(case, columns)) and (faulty := faulty + 1) <= _MAX_ROWS_REPORTED:
-                yield case.key, case.place + message
+            if message := _problem_of(case, columns):
+                faulty += 1
+                if faulty <= _MAX_ROWS_REPORTED:
+                    yield case.key, case.place + message
         if faulty > _MAX_ROWS_REPORTED:
             source = "dataset" if self._spec.dataset else "golden_set"
             yield (source,), f"and {faulty - _MAX_ROWS_REPORTED:,} more cases have a problem"
@@ -173,7 +175,7 @@ class Cases:
         column = next((name for name in self.input_columns if self._input == f"{{{{{name}}}}}"), None)
         if column is None or not any(last_answer(row[column]) for _, row in self._rows):
             return False
-        for place in islice((place for place, row in self._rows if not last_answer(row[column])), 1):
+        if place := next((place for place, row in self._rows if not last_answer(row[column])), None):
             message = "does not end with a text of the assistant's, as other cases do; give it one"
             self._found.append((("dataset",), f"{self._spec.dataset}, {place}: the conversation {message}"))
         self._rows = Spool(
@@ -259,11 +261,7 @@ def _case(
     messages = as_messages(asked) if isinstance(asked, str) else asked
     if (as_text := list(map(with_json_as_text, messages))) != list(messages):
         messages = as_text  # the others stay as they are, since a revision hashes their `repr`
-    question = ""
-    for turn in messages:
-        if turn.get("role") == "user":
-            question = text_of(turn.get("content"))
-    return EvalCase(given_id, Case(question, None, row, messages), scores, key, place)
+    return EvalCase(given_id, Case(last_user_text(messages), None, row, messages), scores, key, place)
 
 
 def _filled(template: Any, row: Row) -> Any:

@@ -1,11 +1,9 @@
 """Cells of a dataset that hold a conversation, or a list of tools, as JSON."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-from abgate.datasets.cells import as_cell
+from abgate.datasets.cells import as_cell, read_list
 from abgate.models.calls import Message
 from abgate_hooks.dialects.content import as_object, as_objects, text_of
 
@@ -43,12 +41,8 @@ def _with_arguments_as_text(call: dict[str, Any]) -> dict[str, Any]:
 
 def objects_in(cell: str) -> list[dict[str, Any]]:
     """The items of a cell that holds the JSON of a list of objects."""
-    if cell.startswith("["):
-        with suppress(ValueError, RecursionError):
-            items = json.loads(cell)
-            if all(isinstance(item, dict) for item in items):
-                return list(items)
-    return []
+    items = read_list(cell) or []
+    return items if all(isinstance(item, dict) for item in items) else []
 
 
 def last_answer(cell: str) -> str:

@@ -125,7 +125,7 @@ class Experiment:
             kept = {column: cell for column, cell in rows[place].items() if column in first or column == "id"}
             returned[place] = dict.fromkeys(first) | kept | named | {"error": error}
         results = ExperimentResults(
-            name, path, (returned[place] | named | returned[place] for place in sorted(returned))
+            name, path, (_with_defaults(returned[place], named) for place in sorted(returned))
         )
         await off_loop(_write, results)
         return results
@@ -161,6 +161,11 @@ async def _throttled(call: Callable[[], Awaitable[Record | None]], throttle: Thr
             raise
 
     return await with_retries(attempt, "", retries=_RETRIES, throttle=throttle)
+
+
+def _with_defaults(row: Record, defaults: Record) -> Record:
+    """The row's own columns stay first."""
+    return row | {column: value for column, value in defaults.items() if column not in row}
 
 
 def _write(results: ExperimentResults) -> None:

@@ -118,7 +118,7 @@ def make_job(
         f"{in_any_order:x}",
         sorted(fingerprint(score.identity()) for score in scores),
         graded_by[0] if len(graded_by) == 1 else graded_by or None,
-        [target.sends for target in targets],
+        [target.identity for target in targets],
     )
     lacks_judge = any(score.uses_judge and not score.judge for score in scores)
     shared_inputs = inputs.found()

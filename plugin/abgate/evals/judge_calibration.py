@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from abgate.config.settings import Eval, Judge, ScoreRule
+from abgate.datasets.cells import PASS_FAIL_WORDS
 from abgate.errors import InputError, suggest
 from abgate.evals.cases import DEFAULT_SCORE, Cases, EvalCase
 from abgate.evals.failures import Failures
@@ -24,10 +25,9 @@ from abgate_hooks import Output
 
 _COLUMNS = ("response", "label")
 _LABELS = {
-    **dict.fromkeys(("pass", "passed", "correct", "good", "yes", "y", "true", "1", "1.0", "thumbs_up"), True),
-    **dict.fromkeys(
-        ("fail", "failed", "incorrect", "bad", "no", "n", "false", "0", "0.0", "thumbs_down"), False
-    ),
+    **PASS_FAIL_WORDS,
+    **dict.fromkeys(("good", "y", "1", "1.0", "thumbs_up"), True),
+    **dict.fromkeys(("bad", "n", "0", "0.0", "thumbs_down"), False),
 }
 
 

@@ -82,7 +82,8 @@ class Runner:
         if earlier and earlier.judge_calls and self._may_ask:  # this result takes that one's place
             judging.calls, judging.cost = earlier.judge_calls, earlier.judge_cost
         tries = [
-            await self._try(task, attempt, judging) for attempt in [*stored, *[None] * repeats][:repeats]
+            await self._try(task, stored[repeat] if repeat < len(stored) else None, judging)
+            for repeat in range(repeats)
         ]
         passes = [each.passed for each in tries]
         passed = majority(passes)
@@ -162,7 +163,14 @@ class Runner:
                 self._failures.check_access(bound.judge.model, error.__cause__)
             self._note_failure(f"the score {name!r} of {self.job.targets[task.target].name}", task, error)
             return StoredScore(scorer, expected, passed=None, reason=str(error))
-        return StoredScore(scorer, expected, score.passed, score.value, score.predicted, score.reason)
+        return StoredScore(
+            scorer,
+            expected,
+            passed=score.passed,
+            value=score.value,
+            predicted=score.predicted,
+            reason=score.reason,
+        )
 
     async def _ask(self, question: Question) -> Reply:
         reply = await self._ask_once(question)

@@ -8,7 +8,7 @@ from abgate.compare.cases import ComparedAnswer, ComparedCase, ComparedScore, re
 from abgate.compare.comparison import Comparison, is_derived_id
 from abgate.compare.headings import by_key
 from abgate.datasets.layout import column_key
-from abgate.reports.conversations import Turn, describe_tool_calls, read_conversation
+from abgate.reports.conversations import Turn, read_conversation, with_tool_calls
 
 Text = str | Sequence[Turn]
 Facts = dict[str, str]  # by the label that they are shown under
@@ -97,7 +97,7 @@ def _shared(facts: Sequence[Facts], answers: Sequence[ComparedAnswer]) -> Facts:
 def _answer(answer: ComparedAnswer, facts: Facts, shared: Facts) -> ReportAnswer:
     result = answer.result
     return ReportAnswer(
-        response="\n".join(filter(None, [result.response, *describe_tool_calls(result.tool_calls)])),
+        response=with_tool_calls(result.response, result.tool_calls),
         outcome=answer.outcome,
         scores=[
             ReportScore(_score_text(score), score.outcome, score.value, score.result.reason)

@@ -9,7 +9,7 @@ from abgate.compare.cases import ComparedAnswer, ComparedCase, read_cases
 from abgate.compare.comparison import Comparison
 from abgate.compare.gates import Gate
 from abgate.files import write_atomically
-from abgate.reports.conversations import as_plain_text, describe_tool_calls
+from abgate.reports.conversations import as_plain_text, with_tool_calls
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # XML 1.0, section 2.2
 _TAGS = {"failed": "failure", "erred": "error", "inconclusive": "error"}
@@ -60,7 +60,7 @@ def _add_case(suite: Element, case: ComparedCase, answer: ComparedAnswer, change
         tag, message = "skipped", f"the baseline did not pass this either: {message}"
     detail = SubElement(test, tag, message=_text(message))
     asked = as_plain_text(case.input) or "; ".join(f"{name}: {cell}" for name, cell in result.cells.items())
-    answered = "\n".join(filter(None, [result.response, *describe_tool_calls(result.tool_calls)]))
+    answered = with_tool_calls(result.response, result.tool_calls)
     detail.text = _text(f"Input: {asked}\nAnswer: {answered}")
 
 

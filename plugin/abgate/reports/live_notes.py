@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from abgate.reports import numbers
+from abgate import numbers
 
 if TYPE_CHECKING:
     from abgate.results.live import LiveResults
@@ -17,9 +17,9 @@ def progress_notes(test: "LiveResults") -> Iterator[str]:
         units, days = numbers.count(test.forecast.units, "more unit"), test.forecast.days
         yield f"A verdict needs about {units}{'' if days is None else f', or {_days(days)}'}."
     if test.exposure is not None and test.exposure < 1:
-        yield f"{test.exposure * 100:g}% of the units are in the test, and the others get the control."
+        yield f"{numbers.share(test.exposure)} of the units are in the test, and the others get the control."
     if ramp := test.ramp:
-        step = f"The ramp's next step, to {ramp.next_share * 100:g}%,"
+        step = f"The ramp's next step, to {numbers.share(ramp.next_share)},"
         if ramp.held_because:
             yield f"{step} waits, because {ramp.held_because}."
         elif ramp.due_at:

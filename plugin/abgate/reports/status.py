@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from abgate.reports import numbers
+from abgate import numbers
 from abgate.reports.live_notes import TRAFFIC_LABELS, progress_notes, score_notes
 from abgate.reports.terminal import printable
 
@@ -87,7 +87,7 @@ def _interval(bounds: tuple[float, float] | None, *, is_money: bool) -> str:
     if bounds is None:
         return numbers.UNKNOWN
     if is_money:
-        return " to ".join(("-" if bound < 0 else "+") + numbers.money(abs(bound)) for bound in bounds)
+        return " to ".join(map(numbers.signed_money, bounds))
     return " to ".join(numbers.number(bound, signed=True) for bound in bounds)
 
 

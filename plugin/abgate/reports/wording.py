@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
+from abgate import numbers
 from abgate.compare.columns import examples
 from abgate.compare.gates import Gate, overall
 from abgate.compare.scales import Kind
 from abgate.compare.summary import RunSummary, ScoreChange, Summary
-from abgate.decide.paired import ERROR_LIMIT, describe_p_value
-from abgate.reports import numbers
+from abgate.decide.paired import describe_error_limit, describe_p_value
 
 
 def title(score: str) -> str:
@@ -54,7 +54,7 @@ def finding(change: ScoreChange, summary: Summary) -> str:
     if change.p_value is None:
         return "Labels have no better or worse."
     if change.finding == "inconclusive":
-        return f"Inconclusive: {_too_many_errors(change.erred, change.erred + change.compared)}."
+        return f"Inconclusive: {describe_error_limit(change.erred, change.erred + change.compared)}."
     if not change.changed:
         return "No case changed."
     p_value = describe_p_value(change.p_value)
@@ -74,7 +74,7 @@ def headline(summary: Summary, gates: Sequence[Gate] = ()) -> str:
         failed = f"{gate.run} failed the gate {gate.name}"
         return failed if summary.too_many_errors else f"{_result(summary)}; {failed}"
     if summary.too_many_errors:
-        return f"Inconclusive: {_too_many_errors(summary.erred, summary.cases)}"
+        return f"Inconclusive: {describe_error_limit(summary.erred, summary.cases)}"
     if status == "inconclusive":
         return f"Inconclusive: {next(gate.reason for gate in gates if gate.status == status)}"
     return _result(summary)
@@ -92,10 +92,6 @@ def notes(summary: Summary) -> list[str]:
         if run.cut_off
     ]
     return [*left_out, *cut_off, *summary.notes]
-
-
-def _too_many_errors(erred: int, cases: int) -> str:
-    return f"{erred:,} of {cases:,} cases erred, and at most {float(ERROR_LIMIT):.0%} may"
 
 
 def _result(summary: Summary) -> str:

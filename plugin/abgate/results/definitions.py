@@ -14,7 +14,7 @@ def define(catalog: Catalog, test: ResolvedTest) -> RevisionDefinition:
             prompt_version=each.prompt.reference if each.prompt else None,
             weight=each.spec.weight,
             shadow=each.spec.shadow,
-            sends=dict(each.parts),
+            sends=dict(each.part_hashes),
         )
         for each in test.variants
     ]

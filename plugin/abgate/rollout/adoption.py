@@ -57,10 +57,10 @@ def end_stale_rulings(change: Change, actor: str, only: str | None = None) -> No
     for name in state.exposures.keys() - catalog.tests.keys():
         if only in (None, name):
             del state.exposures[name]
-    ramping = {test.sends for test in catalog.tests.values() if test.ramp}
-    for sends, progress in list(state.ramps.items()):
-        if sends not in ramping and only in (None, progress.experiment):
-            del state.ramps[sends]
+    ramping = {test.content_hash for test in catalog.tests.values() if test.ramp}
+    for content_hash, progress in list(state.ramps.items()):
+        if content_hash not in ramping and only in (None, progress.experiment):
+            del state.ramps[content_hash]
 
 
 async def _end_stored_tests(change: Change) -> None:

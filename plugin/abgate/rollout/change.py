@@ -5,13 +5,14 @@ from time import time
 
 from msgspec.structs import replace
 
+from abgate import numbers
 from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.catalog.stored import Stored
 from abgate.config.settings import EventKind
 from abgate.errors import ConflictError, InputError
 from abgate.pacing import off_loop
 from abgate.results.definitions import define, describe_difference
-from abgate.rollout.consequences import consequences, percent
+from abgate.rollout.consequences import consequences
 from abgate.rollout.intent import Intent
 from abgate.store.catalog import write_stored
 from abgate.store.database import Transaction, storable
@@ -161,7 +162,7 @@ class Change:
         test, snapshot = self.catalog.test(experiment), self.snapshot
         exposure = snapshot.exposure(test)
         if exposure.next_share is not None and snapshot.is_step_due(test, time()):
-            self.state.ramps[test.sends] = RampProgress(test.name, exposure.next_share, test.revision)
+            self.state.ramps[test.content_hash] = RampProgress(test.name, exposure.next_share, test.revision)
             self._record_exposure("exposure_step", test, exposure.share, reason)
 
     async def use(self, catalog: Catalog) -> None:
@@ -170,7 +171,9 @@ class Change:
         await write_definitions(self.transaction, (define(catalog, test) for test in catalog.tests.values()))
         for test in catalog.tests.values():
             if test.ramp:
-                progress = self.state.ramps.setdefault(test.sends, RampProgress(test.name, 0, test.revision))
+                progress = self.state.ramps.setdefault(
+                    test.content_hash, RampProgress(test.name, 0, test.revision)
+                )
                 if progress.revision != test.revision:
                     self._restart_step(test)
 
@@ -202,11 +205,12 @@ class Change:
 
     def _restart_step(self, test: ResolvedTest) -> None:
         """Time that a ramp spent interrupted does not count towards its next step."""
-        if progress := self.state.ramps.get(test.sends):
-            self.state.ramps[test.sends] = RampProgress(test.name, progress.share, test.revision)
+        if progress := self.state.ramps.get(test.content_hash):
+            self.state.ramps[test.content_hash] = RampProgress(test.name, progress.share, test.revision)
 
     def _record_exposure(
         self, kind: EventKind, test: ResolvedTest, before: float, reason: str | None
     ) -> None:
-        moved = f"The exposure went from {percent(before)} to {percent(self.snapshot.exposure(test).share)}."
+        after = self.snapshot.exposure(test).share
+        moved = f"The exposure went from {numbers.share(before)} to {numbers.share(after)}."
         self.record(kind, reason, experiment=test.name, change=moved)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from abgate import numbers
 from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.config.problems import ConfigError, Finding, Problem, format_key
 from abgate.config.settings import EXPERIMENTS, Ai, Experiments
@@ -59,7 +60,7 @@ def _of_test(before: Snapshot, test: ResolvedTest, catalog: Catalog) -> Iterator
             if old.scores.get(score, revision) != revision:
                 yield f"The score {score} of {name} restarts, because its rule, scorer or judge changed."
     if successor.spec.exposure != test.spec.exposure and name in before.state.exposures:
-        share = percent(before.state.exposures[name])
+        share = numbers.share(before.state.exposures[name])
         yield f"The exposure of {name} stays at {share}, as it was set by hand, until that is cleared."
 
 
@@ -113,7 +114,3 @@ def refuse_contradictions(running: Catalog | None, catalog: Catalog) -> None:
 
 def describe_findings(findings: Sequence[Finding]) -> str:
     return "; ".join(": ".join(filter(None, (format_key(key), message))) for key, message in findings)
-
-
-def percent(share: float) -> str:
-    return f"{share * 100:.4g}%"

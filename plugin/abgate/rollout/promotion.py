@@ -31,7 +31,7 @@ async def current_revisions(rollout: Rollout, test: ResolvedTest) -> list[str]:
     """Those of its live evidence and its evals' runs; with no run yet, what any run would rest on."""
     by_eval = await rollout.offline.histories(rollout.database, rollout.catalog, test)
     counted = [history.revision for name, history in by_eval.items() if name in (test.spec.evals or by_eval)]
-    return [test.revision, *(counted or [test.sends])]
+    return [test.revision, *(counted or [test.content_hash])]
 
 
 async def evaluate(rollout: Rollout, name: str) -> Decision:
@@ -84,7 +84,9 @@ def _is_rolled_back(
     snapshot: Snapshot, test: ResolvedTest, by_eval: Mapping[str, EvalHistory], settings: AutoPromotion
 ) -> bool:
     held = snapshot.state.rolled_back
-    offline_is_held = test.sends in held or any(history.revision in held for history in by_eval.values())
+    offline_is_held = test.content_hash in held or any(
+        history.revision in held for history in by_eval.values()
+    )
     return (settings.evidence != "live" and offline_is_held) or (
         settings.evidence != "evals" and test.revision in held
     )

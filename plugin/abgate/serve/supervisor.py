@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from secrets import token_hex
-from tempfile import TemporaryDirectory
 from time import monotonic, sleep
 
-from prometheus_client import CollectorRegistry, values
+from prometheus_client import CollectorRegistry
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
 from abgate.catalog.resolved import Catalog
@@ -40,6 +39,8 @@ class _Worker:
 
 
 class Supervisor:
+    """PROMETHEUS_MULTIPROC_DIR must name an empty folder before this module is imported."""
+
     def __init__(self, catalog: Catalog, listener: socket.socket, count: int) -> None:
         self._catalog = catalog
         self._reloads: int | None = None
@@ -56,18 +57,16 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
         grace = self._catalog.config.settings.gateway.shutdown_grace
-        with TemporaryDirectory(prefix="abgate-metrics-") as folder:
-            _share_metrics(folder)
-            try:
-                self._start_workers(1)  # it migrates the store, and learns how many reloads that has seen
-                self._start_workers(self._count)
-                if not self._stopping:
-                    on_ready()
-                while not self._stopping:
-                    self._supervise()
-            finally:
-                self._listener.close()
-                self._stop_workers(monotonic() + grace + _EXTRA_SHUTDOWN_SECONDS)
+        try:
+            self._start_workers(1)  # it migrates the store, and learns how many reloads that has seen
+            self._start_workers(self._count)
+            if not self._stopping:
+                on_ready()
+            while not self._stopping:
+                self._supervise()
+        finally:
+            self._listener.close()
+            self._stop_workers(monotonic() + grace + _EXTRA_SHUTDOWN_SECONDS)
 
     def _start_workers(self, count: int) -> None:
         self._spawn_up_to(count)
@@ -113,9 +112,11 @@ class Supervisor:
                 return self._reap(worker, message)
             if message is None:
                 worker.ready = True
-            elif message[1] >= (self._reloads or 0):  # a replacement must start from the newest config
+                continue
+            settings, reloads = message
+            if reloads >= (self._reloads or 0):  # a replacement must start from the newest config
                 with suppress(InputError):  # a scorer's file broke since; the replacement then reloads
-                    self._catalog, self._reloads = with_settings(self._catalog, message[0]), message[1]
+                    self._catalog, self._reloads = with_settings(self._catalog, settings), reloads
         return None
 
     def _reap(self, worker: _Worker, cause: str) -> str:
@@ -174,9 +175,3 @@ class Supervisor:
     def _on_signal(self, number: int, frame: object) -> None:
         self._reload_due |= number == signal.SIGHUP
         self._stopping |= number != signal.SIGHUP
-
-
-def _share_metrics(folder: str) -> None:
-    """prometheus_client chooses where values live when it is imported, so it has to choose again."""
-    os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-    values.ValueClass = values.get_value_class()  # type: ignore[no-untyped-call]

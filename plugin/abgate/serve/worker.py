@@ -11,6 +11,7 @@ from aiohttp import web
 
 from abgate.loop import run_with_uvloop
 from abgate.serve.gateway import Gateway
+from abgate.tasks import Tasks
 
 BACKLOG = 4096
 
@@ -26,20 +27,14 @@ async def _serve(
     gateway: Gateway, listener: socket.socket, on_ready: Callable[[], None], parent_pipe: int | None
 ) -> None:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
-    reloads: set[asyncio.Task[None]] = set()
-
-    def reload() -> None:
-        task = asyncio.create_task(gateway.reload())
-        reloads.add(task)
-        task.add_done_callback(reloads.discard)
-
+    reloads = Tasks()
     runner = gateway.runner()
     await runner.setup()
     try:
         if sys.platform != "win32":
             loop.add_signal_handler(signal.SIGTERM, stopping.set)
             loop.add_signal_handler(signal.SIGINT, stopping.set)
-            loop.add_signal_handler(signal.SIGHUP, reload)
+            loop.add_signal_handler(signal.SIGHUP, lambda: reloads.spawn(gateway.reload()))
         if parent_pipe is not None:
             loop.add_reader(parent_pipe, stopping.set)
         site = web.SockSite(runner, listener, backlog=BACKLOG)

@@ -172,14 +172,14 @@ async def _load(reader: Reader, units: Mapping[str, Iterable[str]]) -> dict[str,
     wanted = {revision: set(some) for revision, some in units.items()}
     records: dict[str, dict[str, Row]] = {revision: {} for revision in wanted}
     # The `||` keeps the planner from looking up every pair of a unit and a revision.
-    for row in await reader.fetch_among(
+    for revision, unit, *record in await reader.fetch_among(
         f"""SELECT revision, unit, {", ".join(UNIT_COLUMNS)} FROM ai_units
             WHERE unit IN ({{among}}) AND revision || '' IN ({placeholders(len(wanted))})""",
         sorted(set().union(*wanted.values())),
         *wanted,
     ):
-        if row[1] in wanted[row[0]]:
-            records[row[0]][row[1]] = row[2:]
+        if unit in wanted[revision]:
+            records[revision][unit] = record
     rows = await reader.fetch_among(
         "SELECT revision, variants, recent FROM ai_tallies WHERE revision IN ({among})", list(wanted)
     )

@@ -39,8 +39,10 @@ async def read_listed(reader: Reader, ids: Sequence[int]) -> list[ListedRequest]
     rows = await reader.fetch_among(
         f"SELECT {', '.join(columns)}, segments FROM ai_experiment_assignments WHERE id IN ({{among}})", ids
     )
-    listed = {row[0]: StoredAssignment(*row[:-1]) for row in rows}
-    segments = {row[0]: json.loads(row[-1] or "{}") for row in rows}
+    listed, segments = {}, {}
+    for *fields, stored_segments in rows:
+        assignment = StoredAssignment(*fields)
+        listed[assignment.id], segments[assignment.id] = assignment, json.loads(stored_segments or "{}")
     one_of_each_id = list({each.request_id: each.id for each in listed.values()}.values())
 
     async def records(table: str, *fields: str) -> list[Row]:
@@ -53,15 +55,19 @@ async def read_listed(reader: Reader, ids: Sequence[int]) -> list[ListedRequest]
 
     related = {row[0]: StoredAssignment(*row) for row in await records("ai_experiment_assignments", *columns)}
     uses = _Uses(sorted((related | listed).values(), key=attrgetter("id")))
-    owner = ("request_id", "experiment", "variant", "created_at")
     scores: dict[int | None, list[StoredOnlineScore]] = defaultdict(list)
-    for row in await records("ai_online_scores", *owner, *StoredOnlineScore.__struct_fields__):
-        scores[uses.owner(*row[:4])].append(StoredOnlineScore(*row[4:]))
-    captures = {
-        uses.owner(*row[:4]): read_capture(row[5:])
-        for row in await records("ai_captures", *owner, "expires_at", *StoredCapture.__struct_fields__)
-        if row[4] > time()
-    }
+    for request_id, created_at, *fields in await records(
+        "ai_online_scores", "request_id", "created_at", *StoredOnlineScore.__struct_fields__
+    ):
+        score = StoredOnlineScore(*fields)
+        scores[uses.owner(request_id, score.experiment, score.variant, created_at)].append(score)
+    captures = {}
+    for request_id, created_at, expires_at, *fields in await records(
+        "ai_captures", "request_id", "created_at", "expires_at", *StoredCapture.__struct_fields__
+    ):
+        if expires_at > time():
+            capture = read_capture(fields)
+            captures[uses.owner(request_id, capture.experiment, capture.variant, created_at)] = capture
     feedback = grouped(
         await records("ai_feedback", "request_id", *StoredFeedback.__struct_fields__), itemgetter(0)
     )

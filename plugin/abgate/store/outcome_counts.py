@@ -35,10 +35,10 @@ async def count_outcomes(
 ) -> None:
     """Work out anew the values of these units, each in its `revisions`."""
     outcomes = defaultdict(list)
-    for row in await transaction.fetch_among(
-        "SELECT metric, at, slack, value, unit FROM ai_outcomes WHERE unit IN ({among})", sorted(revisions)
+    for unit, *outcome in await transaction.fetch_among(
+        "SELECT unit, metric, at, slack, value FROM ai_outcomes WHERE unit IN ({among})", sorted(revisions)
     ):
-        outcomes[row[4]].append(row)
+        outcomes[unit].append(outcome)
     units_of = defaultdict(list)
     for unit, its_revisions in revisions.items():
         for revision in its_revisions:
@@ -49,7 +49,9 @@ async def count_outcomes(
 def _set_values(ledger: Ledger, units: Sequence[_UnitOutcomes], metrics: Mapping[str, Metric]) -> None:
     for unit, rows in units:
         for name, metric in metrics.items():
-            ledger.set_outcome(unit, metric, [row[1:4] for row in rows if row[0] == name])
+            ledger.set_outcome(
+                unit, metric, [(at, slack, value) for of, at, slack, value in rows if of == name]
+            )
 
 
 async def count_waiting_outcomes(

@@ -100,7 +100,7 @@ async def _units_of_requests(transaction: Transaction, ids: Collection[str]) -> 
     metric was declared at its time, and gets one now.
     """
     rows = await transaction.fetch_among(
-        """SELECT request_id, keyed_by, revision, unit, created_at, created_at, variant, '{}'
+        """SELECT request_id, unit, keyed_by, revision, created_at, variant
            FROM ai_experiment_assignments WHERE request_id IN ({among}) AND role = 'assigned'
            AND keyed_by IN ('generated_id', 'conversation') AND outcome <> 'rejected'""",
         list(ids),
@@ -108,8 +108,12 @@ async def _units_of_requests(transaction: Transaction, ids: Collection[str]) -> 
     await transaction.insert_storable(
         "ai_units",
         ("revision", "unit", "first_seen", "last_seen", "variant", "readings"),
-        [row[2:] for row in rows if row[1] == "generated_id"],
+        [
+            (revision, unit, seen, seen, variant, "{}")
+            for _, unit, keyed_by, revision, seen, variant in rows
+            if keyed_by == "generated_id"
+        ],
         """ON CONFLICT (unit, revision)
            DO UPDATE SET first_seen = excluded.first_seen, variant = excluded.variant""",
     )
-    return {request_id: unit for request_id, _, _, unit, *_ in rows}
+    return {request_id: unit for request_id, unit, *_ in rows}

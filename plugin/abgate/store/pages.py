@@ -35,3 +35,9 @@ async def read_page(reader: Reader, kind: type[S], source: str, paging: Paging, 
     items = await select(reader, kind, rest, *values, before)
     shown = items[: paging.limit]
     return Page(shown, getattr(shown[-1], "id") if len(items) > len(shown) else None)  # noqa: B009
+
+
+def slice_page(items: list[T], cursor: int, size: int) -> Page[T]:
+    """A page of a list in memory, where the cursor is a position."""
+    end = cursor + size
+    return Page(items[cursor:end], end if end < len(items) else None)

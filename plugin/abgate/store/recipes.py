@@ -55,7 +55,7 @@ class RunTarget(Struct, frozen=True):
         return self.variant or self.model
 
     @property
-    def sends(self) -> object:
+    def identity(self) -> object:
         """Stored revisions are hashes of this, so a new part may appear only where it is set."""
         text = self.prompt, self.prompt_variables, self.replace_system
         tools = {name: part for name, part in (("tools", self.tools), ("wording", self.tool_wording)) if part}

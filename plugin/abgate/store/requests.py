@@ -180,8 +180,8 @@ async def captured_cases(reader: Reader, experiment: str, label: str | None) -> 
         for request_id, given, _, _ in feedback:
             so_far = labels.get(request_id, set())
             labels[request_id] = (so_far - THUMB_VALUES.keys() if given in THUMB_VALUES else so_far) | {given}
-        corrections = {row[0]: row[2] for row in feedback if row[2]}
-        comments = {row[0]: row[3] for row in feedback if row[3]}
+        corrections = {request_id: expected for request_id, _, expected, _ in feedback if expected}
+        comments = {request_id: comment for request_id, _, _, comment in feedback if comment}
         for _, request_id, *capture in captures:
             if label is None or label in labels.get(request_id, ()):
                 yield CapturedCase(

@@ -34,11 +34,11 @@ class Writer:
         self.on_drop: Callable[[int], None] = lambda rows: None
         self._database = database
         self._queue: deque[Record] = deque()
-        self._bulks: dict[int, int] = {}  # by id, what each large record counts for beyond one row
-        self._bulk = 0
+        self._extra_weights: dict[int, int] = {}  # by id, what each large record counts for beyond one row
+        self._extra_weight = 0
         self._batch: list[Record] = []
         self._batch_number = 0
-        self._settled = 0  # how many records have been written or refused
+        self._finished = 0  # how many records have been written or refused
         self._batch_size = _LARGEST_BATCH
         self._wake = asyncio.Event()
         self._flushed = asyncio.Event()
@@ -48,13 +48,13 @@ class Writer:
     def depth(self) -> int:
         return len(self._queue) + len(self._batch)
 
-    def put(self, record: Record, bulk: int = 0) -> None:
+    def put(self, record: Record, extra_weight: int = 0) -> None:
         """Never waits. A record that finds the queue full is dropped, and counted."""
-        if len(self._queue) + len(self._batch) + self._bulk < self.limit:
+        if len(self._queue) + len(self._batch) + self._extra_weight < self.limit:
             self._queue.append(record)
-            if bulk:
-                self._bulks[id(record)] = bulk
-                self._bulk += bulk
+            if extra_weight:
+                self._extra_weights[id(record)] = extra_weight
+                self._extra_weight += extra_weight
         else:
             self.on_drop(1)
 
@@ -89,16 +89,16 @@ class Writer:
             if not await self._write_what_is_queued():
                 await asyncio.sleep(BATCH_SECONDS)
         if self.depth:
-            log.error("The store stayed away, so %d rows are lost", self.depth)
+            log.error("The store stayed unavailable, so %d rows are lost", self.depth)
         with suppress(StoreError):
             async with self._database.write() as transaction:
                 await processes.deregister(transaction, self.process)
 
     async def _write_what_is_queued(self) -> bool:
         try:
-            done = self._settled + self.depth  # what is queued meanwhile waits, or feedback would starve
+            done = self._finished + self.depth  # what is queued meanwhile waits, or feedback would starve
             has_feedback = await self._write_batch()
-            while self._settled < done:
+            while self._finished < done:
                 has_feedback = await self._write_batch()
             if has_feedback:
                 async with self._database.write() as transaction:
@@ -127,14 +127,14 @@ class Writer:
                 await write_records(transaction, self._batch, self.rules)
                 await processes.mark_batch(transaction, self.process, self._batch_number)
             has_feedback = await feedback.any_new(transaction)
-        self._settle()
+        self._finish_batch()
         self._batch_size = min(2 * self._batch_size, _LARGEST_BATCH)
         return has_feedback
 
-    def _settle(self) -> None:
-        if self._bulks:
-            self._bulk -= sum(self._bulks.pop(id(record), 0) for record in self._batch)
-        self._settled += len(self._batch)
+    def _finish_batch(self) -> None:
+        if self._extra_weights:
+            self._extra_weight -= sum(self._extra_weights.pop(id(record), 0) for record in self._batch)
+        self._finished += len(self._batch)
         self._batch = []
 
     def _isolate_bad_record(self, error: Exception) -> None:
@@ -149,4 +149,4 @@ class Writer:
             where = "".join(format_tb(error.__traceback__))  # without its message, which may quote a user
             log.error("A record could not be written: %s\n%s", type(error).__name__, where)
             self.on_drop(len(self._batch))
-            self._settle()
+            self._finish_batch()

@@ -19,8 +19,9 @@ from abgate.scoring.judging import JudgeMeter
 from abgate.scoring.protocol import Case, Score, ScoreError
 from abgate.store.writer import Writer
 from abgate.traffic.metrics import Metrics
-from abgate.traffic.ticket import Ticket
+from abgate.traffic.selection import Selection
 from abgate_hooks import Document, Exchange, Output, rawjson
+from abgate_hooks.dialects.content import last_user_text
 
 T = TypeVar("T")
 
@@ -51,17 +52,17 @@ class FollowUp:
     def __init__(
         self,
         exchange: Exchange,
-        ticket: Ticket,
+        selection: Selection,
         sample: Sample,
         *,
         writer: Writer,
         metrics: Metrics,
         models: ModelClient,
     ) -> None:
-        self.ticket, self.sample = ticket, sample
+        self.selection, self.sample = selection, sample
         self.size = sum(map(len, sample.document.fields.values())) + exchange.answer.kept_bytes
         self._exchange, self._writer, self._metrics, self._models = exchange, writer, metrics, models
-        self._rules = ticket.snapshot.catalog.online_scores[ticket.test.name]
+        self._rules = selection.snapshot.catalog.online_scores[selection.test.name]
         self._parsed: tuple[Case, Output | None] | None = None
         self._scores: dict[str, _Scored] = {}  # of the answer that the caller got
         self._capture_is_due = sample.captured
@@ -76,19 +77,19 @@ class FollowUp:
             if name in readable:
                 meter = JudgeMeter(self._models.ask)
                 self._scores[name] = await self._score(name, case, output, meter)
-                self._record(self.ticket, name, self._scores[name], meter)
+                self._record(self.selection, name, self._scores[name], meter)
         if self.sample.shadows and readable and not await self._parse(self._has_side_effects):
             await self.capture()
             for variant in self.sample.shadows:
                 await self._shadow(
-                    replace(self.ticket, variant=variant, role="shadow"), case, output, readable
+                    replace(self.selection, variant=variant, role="shadow"), case, output, readable
                 )
 
     async def capture(self) -> None:
         """Write the request's capture, once, with the reasons of the scores that it has by now."""
         if self._capture_is_due:
             case, output = await self._read()
-            capture = output and await self._as_capture(self.ticket, case, output, self._scores)
+            capture = output and await self._as_capture(self.selection, case, output, self._scores)
             if capture and self._capture_is_due:  # a shutdown may have asked for it meanwhile
                 self._capture_is_due = False
                 self._write_capture(capture)
@@ -108,19 +109,19 @@ class FollowUp:
     def _case(self) -> Case:
         document = self.sample.document
         messages = list(document.dialect.transcript(document.fields))
-        question = next((turn["content"] or "" for turn in reversed(messages) if turn["role"] == "user"), "")
+        question = last_user_text(messages)
         return Case(
-            input=question, row={**(self.ticket.variables or {}), "input": question}, messages=messages
+            input=question, row={**(self.selection.variables or {}), "input": question}, messages=messages
         )
 
     async def _score(self, name: str, case: Case, output: Output, meter: JudgeMeter) -> _Scored:
         try:
             return _Scored(await self._rules[name].bound.score(case, output, meter.ask))
         except ScoreError as error:  # only at this level, since the message may quote a live answer
-            log.debug("The online score %r of %r erred: %s", name, self.ticket.test.name, error)
+            log.debug("The online score %r of %r erred: %s", name, self.selection.test.name, error)
             return _Scored(None, error.summary)
 
-    async def _shadow(self, shadow: Ticket, case: Case, control_output: Output, names: list[str]) -> None:
+    async def _shadow(self, shadow: Selection, case: Case, control_output: Output, names: list[str]) -> None:
         """Where the control's answer is judged only for the pair, that cost is the shadow's too."""
         if (output := await self._answer_as(shadow)) is None:
             return
@@ -135,7 +136,7 @@ class FollowUp:
         if self.sample.captured:
             self._write_capture(await self._as_capture(shadow, case, output, scores))
 
-    async def _answer_as(self, shadow: Ticket) -> Output | None:
+    async def _answer_as(self, shadow: Selection) -> Output | None:
         exchange, document = self._exchange, self.sample.document.copy()
         given = exchange.request.headers
         headers = {name: given[name] for name in _VERSION_HEADERS if name in given}
@@ -166,17 +167,22 @@ class FollowUp:
         return await self._models.send(alias, document, headers | joined)
 
     def _record(
-        self, ticket: Ticket, name: str, scored: _Scored, meter: JudgeMeter, control: Score | None = None
+        self,
+        selection: Selection,
+        name: str,
+        scored: _Scored,
+        meter: JudgeMeter,
+        control: Score | None = None,
     ) -> None:
         score = scored.score
         record = OnlineScore(
             created_at=time(),
             request_id=self._exchange.request_id,
-            experiment=ticket.test.name,
-            variant=ticket.variant.name,
-            revision=ticket.test.revision,
-            role=ticket.role,
-            unit=ticket.unit,
+            experiment=selection.test.name,
+            variant=selection.variant.name,
+            revision=selection.test.revision,
+            role=selection.role,
+            unit=selection.unit,
             score=name,
             score_revision=self._rules[name].revision,
             passed=score.passed if score else None,
@@ -190,9 +196,9 @@ class FollowUp:
         self._metrics.observe_score(record)
 
     async def _as_capture(
-        self, ticket: Ticket, case: Case, output: Output, scores: Mapping[str, _Scored]
+        self, selection: Selection, case: Case, output: Output, scores: Mapping[str, _Scored]
     ) -> Capture:
-        settings, document = ticket.test.spec.capture, self.sample.document
+        settings, document = selection.test.spec.capture, self.sample.document
         assert settings
         reasons = {name: score.reason for name, (score, _) in scores.items() if score}
 
@@ -201,11 +207,11 @@ class FollowUp:
                 created_at=time(),
                 expires_at=time() + settings.retention_days * DAY,
                 request_id=self._exchange.request_id,
-                experiment=ticket.test.name,
-                variant=ticket.variant.name,
-                role=ticket.role,
+                experiment=selection.test.name,
+                variant=selection.variant.name,
+                role=selection.role,
                 input=_json(case.messages),
-                variables=_json(ticket.variables or {}),
+                variables=_json(selection.variables or {}),
                 output=output.text,
                 reasons=_json(reasons),
                 tools=_json(document.dialect.tools(document.fields)),
@@ -217,7 +223,7 @@ class FollowUp:
 
     def _write_capture(self, capture: Capture) -> None:
         characters = len(capture.input) + len(capture.output) + len(capture.tools) + len(capture.tool_calls)
-        self._writer.put(capture, bulk=characters >> 10)
+        self._writer.put(capture, extra_weight=characters >> 10)
 
 
 def _json(value: Any) -> str:

@@ -9,11 +9,11 @@ from abgate.store.state import Ruling
 
 
 def basis(variant: ResolvedVariant) -> str:
-    return fingerprint(variant.sends, None)
+    return fingerprint(variant.content_hash, None)
 
 
 def rivals(test: ResolvedTest, promoted: str) -> list[str]:
-    return [each.sends for each in test.variants if each.spec.weight and each.name != promoted]
+    return [each.content_hash for each in test.variants if each.spec.weight and each.name != promoted]
 
 
 def why_promotion_ends(catalog: Catalog, promotion: Ruling) -> str | None:
@@ -23,12 +23,12 @@ def why_promotion_ends(catalog: Catalog, promotion: Ruling) -> str | None:
         return _gone(catalog, promotion)
     test = catalog.tests[promotion.experiment]
     if promotion.rivals is None:
-        is_unchanged = promotion.basis == first_promotion_basis(variant.sends, test.spec.variants)
+        is_unchanged = promotion.basis == first_promotion_basis(variant.content_hash, test.spec.variants)
         return None if is_unchanged else "the test's variants changed"
     if promotion.basis != basis(variant):
         return "what it sends changed"
     new = Counter(rivals(test, variant.name)) - Counter(promotion.rivals)
-    newcomers = [each.name for each in test.variants if each.sends in new and each is not variant]
+    newcomers = [each.name for each in test.variants if each.content_hash in new and each is not variant]
     return f"something new has a weight ({newcomers[-1]})" if newcomers else None
 
 

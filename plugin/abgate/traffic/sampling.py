@@ -8,7 +8,7 @@ from abgate.models.client import ModelClient
 from abgate.store.writer import Writer
 from abgate.traffic.follow_up import FollowUp, Sample
 from abgate.traffic.metrics import Metrics
-from abgate.traffic.ticket import Ticket
+from abgate.traffic.selection import Selection
 from abgate_hooks import Exchange
 
 CONCURRENCY = 32
@@ -30,34 +30,34 @@ class Sampler:
         self._pending: dict[asyncio.Task[None], FollowUp] = {}
         self._waiting_bytes = 0
 
-    def choose(self, exchange: Exchange, ticket: Ticket) -> None:
+    def choose(self, exchange: Exchange, selection: Selection) -> None:
         """At random, and never by the request's id, which a caller may keep the same or pick."""
-        test = ticket.test
+        test = selection.test
         scores = [
             name
             for name, rule in test.spec.online_scores.items()
-            if random() < rule.sample and _is_worth_scoring(ticket, name)
+            if random() < rule.sample and _is_worth_scoring(selection, name)
         ]
         captured = test.spec.capture is not None and random() < test.spec.capture.sample
         shadows = [
             variant
             for variant in test.variants
             if variant.spec.shadow
-            and ticket.variant is test.control
-            and ticket.role != "unkeyed"  # one person's requests would each count as a pair
-            and (test.name, variant.name) not in ticket.snapshot.pauses
+            and selection.variant is test.control
+            and selection.role != "unkeyed"  # one person's requests would each count as a pair
+            and (test.name, variant.name) not in selection.snapshot.pauses
             and random() < variant.spec.shadow
         ]
         if scores or shadows or captured:
             exchange.state[Sample] = Sample(exchange.document.copy(), scores, shadows, captured)
             exchange.answer.keep = True
 
-    def follow_up(self, exchange: Exchange, ticket: Ticket) -> None:
+    def follow_up(self, exchange: Exchange, selection: Selection) -> None:
         sample: Sample | None = exchange.state.get(Sample)
         if sample is None or exchange.outcome != "ok":
             return
         work = FollowUp(
-            exchange, ticket, sample, writer=self._writer, metrics=self._metrics, models=self._models
+            exchange, selection, sample, writer=self._writer, metrics=self._metrics, models=self._models
         )
         size = max(work.size, _MIN_BYTES)
         if self._waiting_bytes + size > _MAX_WAITING_BYTES:
@@ -102,19 +102,22 @@ class Sampler:
             self._waiting_bytes -= size
 
     def _count_skipped(self, work: FollowUp) -> None:
-        self._metrics.skipped.labels(work.ticket.test.name).inc()
+        self._metrics.skipped.labels(work.selection.test.name).inc()
 
 
-def _is_worth_scoring(ticket: Ticket, name: str) -> bool:
+def _is_worth_scoring(selection: Selection, name: str) -> bool:
     """A judge is paid only for a score that a verdict or a guardrail will read."""
-    test = ticket.test
-    if ticket.role == "assigned" or not ticket.snapshot.catalog.online_scores[test.name][name].bound.judge:
+    test = selection.test
+    if (
+        selection.role == "assigned"
+        or not selection.snapshot.catalog.online_scores[test.name][name].bound.judge
+    ):
         return True
     guardrails = test.spec.guardrails
     is_guarded = guardrails is not None and name in guardrails.max_harm
-    return is_guarded and ticket.role == "promoted" and ticket.variant is not test.control
+    return is_guarded and selection.role == "promoted" and selection.variant is not test.control
 
 
 def _log_failure(work: FollowUp, error: Exception) -> None:
     """Without the error's message, which might quote the request."""
-    log.warning("A sampled request of %r was skipped: %s", work.ticket.test.name, type(error).__name__)
+    log.warning("A sampled request of %r was skipped: %s", work.selection.test.name, type(error).__name__)

@@ -72,7 +72,7 @@ class Snapshot:
             return Exposure(self.state.exposures[test.name], by_hand=True)
         if not isinstance(declared, Ramp):
             return Exposure(1.0 if declared is None else declared)
-        steps, progress = declared.steps, self.state.ramps.get(test.sends)
+        steps, progress = declared.steps, self.state.ramps.get(test.content_hash)
         reached = progress.share if progress else 0
         step = max((place for place, share in enumerate(steps) if share <= reached), default=0)
         next_share = steps[step + 1] if step + 1 < len(steps) else None

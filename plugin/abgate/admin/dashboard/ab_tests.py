@@ -20,7 +20,7 @@ from abgate.results.revisions import Revision, revisions
 from abgate.rollout import promotion
 from abgate.rollout.core import Rollout
 from abgate.store.database import Database
-from abgate.store.pages import Paging
+from abgate.store.pages import Paging, slice_page
 from abgate.store.requests import read_feedback
 from abgate.store.revisions import read_test_names
 from abgate.store.writer import Writer
@@ -43,11 +43,8 @@ async def list_tests(database: Database, snapshot: Snapshot, writer: Writer, giv
     await writer.flush()
     running = snapshot.catalog.tests
     names = [*running, *(name for name in await read_test_names(database) if name not in running)]
-    end = given.cursor + _TESTS_A_PAGE
-    recent = {
-        name: await revisions(database, snapshot, name, limit=_RECENT_REVISIONS)
-        for name in names[given.cursor : end]
-    }
+    page = slice_page(names, given.cursor, _TESTS_A_PAGE)
+    recent = {name: await revisions(database, snapshot, name, limit=_RECENT_REVISIONS) for name in page.items}
     shown = [await live_results(database, snapshot, name, _default_revision(recent[name])) for name in recent]
     context = {
         "tests": [test for test in shown if test.name in running],
@@ -57,7 +54,7 @@ async def list_tests(database: Database, snapshot: Snapshot, writer: Writer, giv
         "promotions": snapshot.promotions,
         "notes": live_notes,
         "cursor": given.cursor,
-        "next_cursor": end if end < len(names) else None,
+        "next_cursor": page.next_cursor,
     }
     return View("tests.html", context)
 

@@ -212,7 +212,9 @@ async def _review(
     control, challenger = test.variants
     own_prompt = catalog.prompt_of.get(stored_test(catalog, name).alias)
     shares_now = now.shares(earlier) if earlier else {}
-    served_now = [each.sends for each in earlier.variants if shares_now.get(each.name)] if earlier else []
+    served_now = (
+        [each.content_hash for each in earlier.variants if shares_now.get(each.name)] if earlier else []
+    )
     texts = [each.prompt or ResolvedPrompt("", "", {}) for each in test.variants]
     context = {
         "test": test,
@@ -222,7 +224,7 @@ async def _review(
         "promoted": promoted_in(now, earlier.name) if earlier else None,
         "shares_now": shares_now,
         "own_prompt": own_prompt,
-        "moves_everyone": served_now != [control.sends] if earlier else control.prompt != own_prompt,
+        "moves_everyone": served_now != [control.content_hash] if earlier else control.prompt != own_prompt,
         "difference": await off_loop(diff_prompts, *texts) if control.prompt != challenger.prompt else None,
     }
     return View("review_test.html", context)

@@ -30,7 +30,7 @@ from abgate.store.recipes import Candidate, RunRequest
 from abgate.store.requests import read_request
 from abgate.store.runs import read_run
 from abgate.traffic.snapshot import Snapshot
-from abgate_hooks.dialects.content import text_of
+from abgate_hooks.dialects.content import last_user_text
 
 pages = Operations()
 
@@ -195,13 +195,9 @@ async def _try(
         str(each) if isinstance(each, ModelError) else each for each in await playground.try_all(questions)
     )
     return [
-        SideBySide(_last_question(each), {name: next(answers) for name in prompts}) for each in conversations
+        SideBySide(last_user_text(each.messages), {name: next(answers) for name in prompts})
+        for each in conversations
     ]
-
-
-def _last_question(conversation: Conversation) -> str:
-    asked = [message for message in conversation.messages if message.get("role") == "user"]
-    return text_of(asked[-1].get("content")) if asked else ""
 
 
 def _run_request(snapshot: Snapshot, model: str, given: PlaygroundForm) -> RunRequest:

@@ -20,7 +20,7 @@ from abgate.rollout import actions
 from abgate.rollout.consequences import consequences
 from abgate.rollout.core import Rollout
 from abgate.rollout.intent import Intent
-from abgate.store.pages import Paging
+from abgate.store.pages import Paging, slice_page
 from abgate.traffic.snapshot import Snapshot
 
 pages = Operations()
@@ -52,12 +52,12 @@ class OverrideForm(OverrideQuery, frozen=True):
 
 @pages.add("GET", "prompts")
 async def list_prompts(snapshot: Snapshot, catalog: Catalog, given: Paging) -> View:
-    names, next_cursor = _page(list(catalog.prompts.declared), given.cursor, _PROMPTS_A_PAGE)
+    page = slice_page(list(catalog.prompts.declared), given.cursor, _PROMPTS_A_PAGE)
     context = {
-        "prompts": prompt_views(catalog, names),
-        "promoted": {name: promoted_versions(snapshot, name) for name in names},
+        "prompts": prompt_views(catalog, page.items),
+        "promoted": {name: promoted_versions(snapshot, name) for name in page.items},
         "cursor": given.cursor,
-        "next_cursor": next_cursor,
+        "next_cursor": page.next_cursor,
     }
     return View("prompts.html", context)
 
@@ -70,7 +70,7 @@ async def show_prompt(snapshot: Snapshot, catalog: Catalog, given: PromptQuery) 
     before = given.before or current_version(snapshot, prompt.name).version
     after = given.after or given.saved or next((each for each in newest_first if each != before), before)
     texts = [catalog.prompts.resolve(f"{prompt.name}/{version}") for version in (before, after)]
-    shown, next_cursor = _page(newest_first, given.cursor, _VERSIONS_A_PAGE)
+    page = slice_page(newest_first, given.cursor, _VERSIONS_A_PAGE)
     context = {
         "prompt": prompt,
         "before": before,
@@ -78,9 +78,9 @@ async def show_prompt(snapshot: Snapshot, catalog: Catalog, given: PromptQuery) 
         "difference": await off_loop(diff_prompts, *texts),
         "saved": given.saved,
         "promoted": promoted_versions(snapshot, prompt.name),
-        "shown": shown,
+        "shown": page.items,
         "cursor": given.cursor,
-        "next_cursor": next_cursor,
+        "next_cursor": page.next_cursor,
     }
     return View("prompt.html", context)
 
@@ -133,8 +133,3 @@ def _pins_its_alias(catalog: Catalog, test: ResolvedTest, prompt_name: str) -> b
     if not test.stored or catalog.reference_of(Variant(model=test.stored.alias)) != prompt_name:
         return False
     return all(catalog.reference_of(variant.spec) != prompt_name for variant in test.variants)
-
-
-def _page(names: list[str], start: int, size: int) -> tuple[list[str], int | None]:
-    end = start + size
-    return names[start:end], end if end < len(names) else None

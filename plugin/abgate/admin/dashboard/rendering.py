@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 
 from aiohttp import hdrs, web
 
+from abgate import numbers
 from abgate.admin.dashboard import wording
 from abgate.admin.dashboard.responses import Download, Redirect, View
 from abgate.admin.dashboard.visit import Form, Visit
@@ -15,7 +16,6 @@ from abgate.errors import StoreError
 from abgate.fingerprint import fingerprint
 from abgate.pacing import off_loop_batches
 from abgate.reports.pages import STATIC, digest, environment
-from abgate.rollout.consequences import percent
 
 _HERE = Path(__file__).parent
 _TYPES = {".css": "text/css", ".js": "text/javascript"}
@@ -33,7 +33,7 @@ class Renderer:
         self._pages = environment([_HERE / "templates"])
         self._pages.globals.update(url=self.url, say=wording)
         self._pages.filters["moment"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
-        self._pages.filters["share"] = percent
+        self._pages.filters["share"] = numbers.share
         self._pages.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
         for name in self._pages.list_templates():
             self._pages.get_template(name)

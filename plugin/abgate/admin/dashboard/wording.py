@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from abgate import numbers
 from abgate.config.settings import EventKind
 from abgate.decide.warnings import mostly_fails
 from abgate.evidence.metrics import COST_PER_UNIT, THUMBS
-from abgate.reports import numbers
 from abgate.results.live import LiveResults, VariantResults
 from abgate.store.runs import VariantCounts
 
@@ -101,7 +101,7 @@ def scale(test: LiveResults, name: str) -> MetricFormat:
     if metric.is_rate:
         return MetricFormat(numbers.percent, numbers.points, lambda share: _signed(share * 100), " points")
     if (name, metric.source) == (COST_PER_UNIT.name, "traffic"):
-        return MetricFormat(numbers.money, _signed_money, _signed_money, "")
+        return MetricFormat(numbers.money, numbers.signed_money, numbers.signed_money, "")
     return MetricFormat(numbers.number, _signed, _signed, "")
 
 
@@ -148,7 +148,3 @@ def _evidence(test: LiveResults) -> str:
 
 def _signed(value: float | None) -> str:
     return numbers.number(value, signed=True)
-
-
-def _signed_money(usd: float | None) -> str:
-    return numbers.UNKNOWN if usd is None else ("-" if usd < 0 else "+") + numbers.money(abs(usd))

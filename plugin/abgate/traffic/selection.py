@@ -1,21 +1,25 @@
-"""What the pre-route hook decided about a request, kept for the post-response hook."""
+"""Selecting a request's variant, applying it to the request, and the row that records it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from time import time
 
 from abgate.catalog.resolved import ResolvedTest, ResolvedVariant
+from abgate.errors import InputError
 from abgate.evidence.records import Assignment, KeyedBy, Role
 from abgate.models.calls import Reply
 from abgate.models.pricing import cost_of
 from abgate.store.database import storable
+from abgate.traffic.prompt_fields import take_prompt_fields
+from abgate.traffic.segments import read_segments
 from abgate.traffic.snapshot import Snapshot
+from abgate.traffic.units import canary_key, unit_hash, unit_key
 from abgate_hooks import Document, Exchange
 from abgate_hooks.output import UNKNOWN_USAGE
 
 
 @dataclass(slots=True)
-class Ticket:
+class Selection:
     snapshot: Snapshot
     test: ResolvedTest
     variant: ResolvedVariant
@@ -111,11 +115,44 @@ class Ticket:
         return None if self.keyed_by == "conversation" else storable(str(exchange.key)[:1024])
 
 
+def select_variant(exchange: Exchange, snapshot: Snapshot, salt: bytes) -> Selection | None:
+    """Route a request for an alias under test to its variant. Any other alias only gets its prompt."""
+    catalog = snapshot.catalog
+    reference, variables = take_prompt_fields(exchange, catalog)
+    test, prompt = catalog.test_of.get(exchange.model), catalog.prompt_of.get(exchange.model)
+    if reference is not None:
+        if prompt or (test and not test.stored):
+            raise InputError(f"{exchange.model!r} has a prompt or a test already; leave out 'prompt'")
+        # Starting a stored test on an alias must not break the callers who name their own prompt.
+        test, prompt = None, catalog.prompts.resolve(reference)
+    if not test:
+        if prompt:
+            exchange.document.prepend_system(prompt.fill(variables))
+        return None
+
+    key, keyed_by, is_keyed = unit_key(exchange, test.spec.assign_by)
+    variant, role, drawn = snapshot.serves(test, key, is_keyed)
+    unit = unit_hash(key, salt)
+    exchange.model, exchange.other_models = variant.spec.model, test.models
+    exchange.key = canary_key(key, unit)
+    return Selection(
+        snapshot,
+        test,
+        variant,
+        role=role,
+        drawn=drawn,
+        unit=unit,
+        keyed_by=keyed_by,
+        variables=variables,
+        segments=read_segments(exchange, test.spec.segments) if test.spec.segments else None,
+    )
+
+
 def _differs_only_in_request_fields(variant: ResolvedVariant, control: ResolvedVariant) -> bool:
     """Then it depends on the request whether the two send anything different."""
-    ours, theirs = variant.parts, control.parts
+    ours, theirs = variant.part_hashes, control.part_hashes
     return (
-        variant.sends != control.sends
+        variant.content_hash != control.content_hash
         and ours["prompt"] == theirs["prompt"]
         and ours["model"] == theirs["model"]
     )

@@ -44,3 +44,12 @@ def duration(milliseconds: float | None) -> str:
     if milliseconds is None:
         return UNKNOWN
     return f"{number(milliseconds)} ms" if milliseconds < 999.5 else f"{number(milliseconds / 1000)} s"
+
+
+def share(value: float) -> str:
+    """A share that someone set, such as an exposure: 10%, 12.5%."""
+    return f"{value * 100:.4g}%"
+
+
+def signed_money(usd: float | None) -> str:
+    return UNKNOWN if usd is None else ("-" if usd < 0 else "+") + money(abs(usd))
