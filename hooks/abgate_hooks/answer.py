@@ -71,7 +71,7 @@ class Answer:
 
     @property
     def output(self) -> Output | None:
-        """What the model answered, parsed anew each time. None unless it was kept, whole and an answer."""
+        """The model's answer, parsed on each access. None unless `keep` was set and the answer succeeded."""
         if not self.keep or not self.finished or self.failure:
             return None
         kept = bytes(self._kept)
@@ -96,7 +96,7 @@ class Answer:
         return "error"
 
     def error_mentions(self, model: str) -> bool:
-        """Whether an answer with an error status speaks of `model`."""
+        """Whether the body of an error response mentions `model`."""
         return bool(
             re.search(rf"(?<![\w-]){re.escape(model)}(?![\w-])", self._error_body.decode(errors="replace"))
         )
@@ -125,7 +125,7 @@ class Answer:
             self._framer, self._kept = Framer(), bytearray()
         block = self._framer.whole_frames(chunk)
         if self.first_token_at and not self.keep and max(map(block.rfind, self._dialect.markers)) < 0:
-            return block  # as most are
+            return block  # the common case: no frame here needs parsing
         return self._read_frames(block)
 
     def read_end(self, problem: Rejection | None = None) -> bytes:
@@ -136,7 +136,7 @@ class Answer:
             return rest if earlier_failure else last
         if self.finished:
             return last[:-2]
-        # An SDK takes a quiet end for a whole answer.
+        # An SDK would treat a stream that just stops as complete, so send an error frame.
         self.failure = problem.code if problem else "incomplete_stream"
         return error_frame(str(problem or "The provider's stream ended before the answer was complete."))
 

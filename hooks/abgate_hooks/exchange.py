@@ -76,7 +76,7 @@ class Exchange:
         self.other_models: tuple[str, ...] = ()  # aliases that may have answered this conversation before
         self.provider_model: str | None = None
         self.failed_over = False
-        self.rejected = False  # for the caller's own credentials
+        self.rejected = False  # the caller's own credentials were refused
         self.failure: str | None = None  # why it is not `ok`, without the caller's or the model's words
         self.outcome: Outcome = "error"
         self.status: int | None = None
@@ -193,7 +193,7 @@ class Exchange:
         return self.answer.read_chunk(data) if data else self.answer.read_end()
 
     def close(self, error: BaseException | None) -> None:
-        """Settle the outcome. An SDK may hang up the moment that it has read the last frame."""
+        """Set the outcome. A complete answer is `ok` even if the caller disconnected right after it."""
         self.latency = monotonic() - self.started
         answer = self.answer
         if isinstance(error, Rejection | web.HTTPException):
@@ -225,7 +225,7 @@ def malformed(error: Exception) -> Rejection:
 
 
 def _without_callers_text(error: Rejection | web.HTTPException) -> str:
-    """Only the messages about a provider are known to quote nothing from the request."""
+    """A message that is safe to store. Only provider errors are known not to quote the request."""
     if not isinstance(error, Rejection):
         return f"The gateway answered {error.status}."
     return (

@@ -12,7 +12,7 @@ from abgate_hooks.watchdog import Deadline, Watchdog
 
 MAX_BODY = 64 << 20
 MAX_IN_FLIGHT = 256 << 20
-_SMALL_BODY = 1 << 20  # these have half as much room again, so that large ones cannot crowd them out
+_SMALL_BODY = 1 << 20  # small bodies may exceed the in-flight limit by half, so large ones cannot starve them
 _CLOSE = {"Connection": "close"}
 
 
@@ -40,8 +40,9 @@ class Limits:
         try:
             if (length or 0) > self.max_body:
                 raise TooLarge(self.max_body)
-            # read() keeps the body for the host, but it holds to the app's limit, by default less than one
-            # image, and it inflates in steps as large as that limit. A large body counts only as it arrives.
+            # request.read() caches the body for the host. But it enforces the app's client_max_size (1 MiB by
+            # default) and decompresses in steps of that size, so large or compressed bodies are read in
+            # pieces, which count against the limit as they arrive.
             plain = (
                 length is not None and length <= min(request.client_max_size, _SMALL_BODY) and not compressed
             )
@@ -71,7 +72,7 @@ class Limits:
             raise Rejection(408, message, code="request_timeout", headers=_CLOSE) from None
         except (web.RequestPayloadError, HttpProcessingError):
             raise Rejection(400, "The request body does not match its encoding.") from None
-        except ConnectionError:  # nobody reads this answer, but the host's log is spared a traceback
+        except ConnectionError:  # the caller has gone; this only avoids a traceback in the log
             raise Rejection(400, "The request body broke off.") from None
 
     @contextmanager
@@ -104,10 +105,10 @@ class Limits:
             return b"".join(pieces)
         finally:
             self.in_flight -= size
-            pieces.clear()  # a refusal's traceback would keep them
+            pieces.clear()  # an exception's traceback would keep them alive
 
     def _check_capacity(self, size: int, more: int) -> None:
-        """Whether `more` bytes of a body of `size` fit."""
+        """Raise _Overloaded unless `more` bytes of a body of `size` fit within the in-flight limit."""
         capacity = max(self.max_in_flight, self.max_body)
         if self.in_flight + more > (capacity if size > _SMALL_BODY else 1.5 * capacity):
             raise _Overloaded

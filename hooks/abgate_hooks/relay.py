@@ -18,7 +18,7 @@ Secrets = str | Iterable[str] | None
 
 READ_ERRORS = (ClientError, HttpProcessingError, ValueError)  # how reading from a provider fails
 _SOCKET_BUFFER = 1 << 16  # up to this size, a write never waits for the caller
-# A caller would take these to be about the gateway's own address.
+# A browser would apply these to the gateway's own origin.
 _ORIGIN_SPECIFIC_HEADERS = (hdrs.SET_COOKIE, istr("alt-svc"), istr("strict-transport-security"))
 
 
@@ -77,7 +77,7 @@ class Relay:
         answer, timeout, caller_timeout = self.answer, self.timeout, self.limits.caller_timeout
         read, read_chunk, write = upstream.content.readany, answer.read_chunk, response.write
         problem = None
-        writing = True  # whose fault a failure is: a write to a closed socket raises a ClientError too
+        writing = True  # tells a caller's failure from a provider's: both can raise ClientError
         try:
             await response.prepare(self.request)
             writing = False

@@ -1,4 +1,4 @@
-"""Sending a request once more, to where and with what its host sent it the first time."""
+"""Retrying a request with the URL and headers that the host used the first time."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress

@@ -61,5 +61,5 @@ def frame_data(frame: bytes) -> object:
 
 
 def _normalize_line_ends(data: bytes) -> bytes:
-    """The same bytes at the same offsets, but that every frame ends in two line feeds."""
+    """Rewrite CR and CRLF frame separators as two line feeds, keeping every offset the same."""
     return data.replace(b"\n\r\n", b" \n\n").replace(b"\r\r", b"\n\n") if data.find(b"\r") >= 0 else data

@@ -1,7 +1,7 @@
-"""Time-outs that cost next to nothing to start and to move.
+"""Time-outs that are cheap to start and to extend.
 
-A timer for each request, reset at each chunk of a stream, would be a large share of a relay's cost.
-One timer looks over all the open deadlines instead.
+A timer for each request, reset at each chunk of a stream, would be a large share of a relay's cost. One timer
+checks all the open deadlines instead.
 """
 
 import asyncio

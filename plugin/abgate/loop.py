@@ -1,4 +1,4 @@
-"""The event loop of the commands that have much to do."""
+"""The event loop for commands that are bound by CPU."""
 
 import asyncio
 import gc
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def run_with_uvloop(main: Coroutine[Any, Any, T]) -> T:
-    gc.freeze()  # the modules loaded so far live for good
+    gc.freeze()  # the garbage collector need never scan the modules loaded so far
     if sys.platform == "win32":
         return asyncio.run(main)
     import uvloop

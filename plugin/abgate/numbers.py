@@ -11,7 +11,7 @@ def count(value: int | None, noun: str = "") -> str:
 
 
 def percent(share: float | None, digits: int = 1) -> str:
-    """A share that is not quite none or all is never rounded to that."""
+    """A share above 0 is never rounded to 0%, nor one below 1 to 100%."""
     if share is None:
         return UNKNOWN
     step = 10 ** -(digits + 2)

@@ -1,7 +1,7 @@
-"""The one way in which heavy work leaves the event loop that serves traffic.
+"""Running CPU-heavy work in a thread without stalling the event loop.
 
-A busy thread keeps the GIL for a whole switch interval, 5 ms by default, each time that the event loop
-asks for it. So the interval is shortened for as long as such work runs, and the work itself is plain code.
+A busy thread holds the GIL for a whole switch interval, 5 ms by default, each time that the event loop needs
+it. So the interval is shortened while such work runs, and the work itself needs no yield points.
 """
 
 import asyncio

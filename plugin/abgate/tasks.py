@@ -36,7 +36,7 @@ async def repeat(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         try:
             await work()
         except StoreError:
-            pass  # the writer has said so already
+            pass  # the writer has already logged it
         except Exception:
             log.exception("A periodic check failed")
         await asyncio.sleep(seconds)

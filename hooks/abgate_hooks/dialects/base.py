@@ -23,7 +23,8 @@ from abgate_hooks.rawjson import Fields
 from abgate_hooks.rejection import JsonError, Rejection
 
 Headers = Mapping[str, str]
-# Where a param goes in a request: a field, or a field and a member of it. An empty path goes nowhere.
+# A param's path in a request (a field, or a field and its member) and its value. An empty path means that the
+# dialect does not support the param.
 Placed = tuple[tuple[str, ...], Any]
 
 
@@ -44,13 +45,13 @@ class Dialect(ABC):
     name: ClassVar[str]
     path: ClassVar[str]
     id_headers: ClassVar[tuple[str, ...]] = ("x-request-id",)
-    markers: ClassVar[tuple[bytes, ...]]  # a frame that holds none of these is relayed unread
+    markers: ClassVar[tuple[bytes, ...]]  # only frames that contain one of these are parsed
     first_token: ClassVar[re.Pattern[bytes]]
     unknown_state_error: ClassVar[
         re.Pattern[bytes]
-    ]  # a refusal to go on from turns that another target answered
+    ]  # matches the error that a provider gives for conversation state that another provider created
     schema_key: ClassVar[str] = "parameters"  # where a tool has the schema of its arguments
-    # The fields of a copy that nobody waits for: it is not streamed, and leaves nothing at the provider.
+    # Overrides for a shadow request: it is not streamed, and nothing is stored at the provider.
     shadow_fields: ClassVar[Json] = {"stream": None, "stream_options": None}
 
     # Reading a request
@@ -69,7 +70,7 @@ class Dialect(ABC):
         return rawjson.objects(fields["messages"])
 
     def conversation_key(self, fields: Fields) -> str | None:
-        """What stays the same in every request of one conversation: its first user message."""
+        """What identifies a conversation across its requests: the first user message."""
         for turn in self.turns(fields):
             if role(turn) == "user":
                 content = rawjson.value(turn.get("content"))
@@ -107,10 +108,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def place_param(self, name: str, value: Any, headers: Headers) -> Placed:
-        """A param in this dialect's terms, given in its own or in those of Chat Completions."""
+        """Translate a param, named as in this dialect or in Chat Completions, to its path and value."""
 
     def set_params(self, fields: Fields, params: Json, headers: Headers) -> None:
-        """Set each param that can arrive. One that is None is removed."""
+        """Set each param that this dialect supports. A value of None removes the param."""
         for name, given in params.items():
             path, value = self.place_param(name, given, headers)
             if len(path) == 2:
@@ -165,11 +166,11 @@ class Dialect(ABC):
 
     @abstractmethod
     def failure(self, answer: Json) -> str | None:
-        """The ending of a whole answer, if it is one that the provider says to discard."""
+        """The finish reason, if it is one that marks the answer as failed."""
 
     @abstractmethod
     def output(self, answer: Json, usage: Usage) -> Output | None:
-        """What a whole answer says. None if it holds no answer, or none yet."""
+        """Parse a complete response. None if it has no answer, or is still pending."""
 
     @abstractmethod
     def read_frame(self, frame: object) -> Frame: ...
@@ -202,7 +203,7 @@ def _nested_under(tool: Fields) -> str | None:
 
 
 def _without_cache_marks(part: object) -> object:
-    """Clients move these marks from turn to turn."""
+    """Clients move prompt-cache markers between turns, so they must not affect the key."""
     if not isinstance(part, dict):
         return part
     return {key: part[key] for key in part if key not in ("cache_control", "prompt_cache_breakpoint")}

@@ -180,7 +180,10 @@ def _failure_among(choices: list[dict[str, Any]]) -> str | None:
 
 
 def _assemble_calls(deltas: list[dict[str, Any]]) -> list[Json]:
-    """Pieces belong to the call at their index. Gemini gives all calls one index, and each a name."""
+    """Join tool-call deltas by index.
+
+    Gemini sends all calls under one index, so a delta with a name starts a new call.
+    """
     started: list[tuple[Json, Json, list[str]]] = []
     arguments_at: dict[str, list[str]] = defaultdict(list)
     id_at: dict[str, object] = {}

@@ -42,10 +42,10 @@ _TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _ENDINGS: dict[str, Ending] = {
     **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), "length"),
     **dict.fromkeys(("pause_turn", "compaction", "server_timeout"), "interrupted"),
-    "refusal": "content_filter",  # a classifier's doing, not the model's words
+    "refusal": "content_filter",  # a safety classifier stopped it, not the model
 }
 _DISCARDED = "schema_enforcement_failed"
-# Inside a text, these quotes would be escaped.
+# This cannot match inside a JSON string, where the quotes would be escaped.
 _THINKING_BLOCK = re.compile(rb'"type"\s*:\s*"(?:redacted_)?thinking"')
 _BOUND_ELSEWHERE = b"bound to a different conversation"
 _DATA_URL = re.compile(r"data:([^;,]+);base64,")

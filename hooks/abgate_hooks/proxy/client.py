@@ -71,7 +71,7 @@ class ProviderClient:
         send: Callable[[Target], Awaitable[ClientResponse]],
         should_fail_over: Callable[[int], bool] = lambda status: status >= 500 or status == 429,
     ) -> tuple[Target, ClientResponse]:
-        """Try each target until one answers with a status that is not passed over. The last one's stands."""
+        """Try each target until one gives a status that needs no failover, or the last one answers."""
         for tries, target in enumerate(chain, 1):
             provider, is_last = target.provider, tries == len(chain)
             try:

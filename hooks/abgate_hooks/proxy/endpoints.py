@@ -21,7 +21,7 @@ from abgate_hooks.relay import READ_ERRORS
 from abgate_hooks.watchdog import Deadline
 
 InputKind = Literal["conversation", "other"]
-# Gives a request that is no evidence the alias, and for a conversation the prompt, that its answer would get.
+# Applies the variant's model (and for a conversation its prompt) to a request that is not recorded.
 Preview = Callable[[Exchange, InputKind], None]
 _Endpoint = Callable[[web.Request, str | None], Awaitable[web.StreamResponse]]
 

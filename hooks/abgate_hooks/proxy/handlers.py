@@ -58,7 +58,7 @@ class Proxy:
         return serve
 
     def _other_targets(self, exchange: Exchange, tried: Target) -> list[Target]:
-        """Those that may have answered a conversation's earlier turns, and so hold what it refers to."""
+        """Targets that may have answered earlier turns, and so hold the state that the request refers to."""
         routes, aliases = self.policy.routes, (exchange.model, *exchange.other_models)
         by_name = {
             (each.provider.name, each.model): each for alias in aliases for each in routes.targets(alias)

@@ -87,7 +87,7 @@ class Provider:
 
     @cached_property
     def passed_headers(self) -> tuple[str, ...]:
-        """The headers of a caller's that it sees."""
+        """The caller's headers that are forwarded to this provider."""
         return (*_PASSED_HEADERS, *(name for name in self.kind.account_headers if name not in self.headers))
 
     @cached_property
@@ -137,7 +137,7 @@ class Routes:
     by_alias: Mapping[str, Route]
     listed: tuple[str, ...] = ()  # every alias that callers may ask for, with those that a hook resolves
     using_stored_keys: frozenset[str] = frozenset()  # the aliases that spend a stored key
-    gateway: Provider | None = None  # it takes whatever is not known here
+    gateway: Provider | None = None  # requests for unknown aliases go to it
 
     def chain(self, alias: str, key: str) -> Chain:
         """The targets to try for `alias`; none if it is unknown."""

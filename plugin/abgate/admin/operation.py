@@ -58,7 +58,7 @@ class ErrorAnswer(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Accepted:
-    """An answer about work that goes on: 202 in place of 200."""
+    """A response about work that is still running: 202 instead of 200."""
 
     answer: object
 

@@ -147,13 +147,14 @@ class AbTestChecks(References):
             self.findings.add(key, "must be shares that rise, such as [0.1, 0.5, 1]")
 
     def _prices(self, key: Key) -> None:
-        """It can do without the price of a failover, or of a variant that serves no caller."""
+        """Require a price for each model that serves callers. Failover targets need none."""
         routes, pricing, models = self.config.routes, self.config.settings.ai.pricing, set()
         for variant in (each for each in self.test.variants if each.weight):
             if route := routes.by_alias.get(variant.model):
                 models |= {chain[0].model for chain, _ in route.weighted}
             elif self.config.has_foreign_aliases and (routes.gateway or not pricing):
-                models.add(variant.model)  # a host may know it by another name, but not price it from nothing
+                # A host may price it under another name, but not with no prices at all.
+                models.add(variant.model)
         if unpriced := sorted(model for model in models if model and model not in pricing):
             message = f"needs a price in ai.pricing for {', '.join(unpriced)}"
             self.findings.add(key, message, judged_from=[("ai", "pricing")])

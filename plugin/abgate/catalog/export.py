@@ -30,7 +30,7 @@ def effective_tree(catalog: Catalog, file: Tree) -> Tree:
 
 
 def _give_alias_to_test(catalog: Catalog, tree: Tree, test: StoredTest) -> None:
-    """An alias with `ab_test` has no route of its own, so its route moves to a new alias."""
+    """Point an alias at its test. It can then have no route of its own, so that moves to a new alias."""
     aliases, experiments = _section(tree, "ai", "models"), _section(tree, "ai", "experiments")
     entry = _section(aliases, test.alias)
     hosts_keys = {key: value for key, value in entry.items() if key not in Alias.__struct_fields__}

@@ -28,6 +28,6 @@ def live_revision(test: str, assign_by: str, variants: Iterable[tuple[str, str, 
 
 
 def first_promotion_basis(sends: str, variants: Iterable[Variant]) -> str:
-    """What a promotion that 0.1.0 stored rests on."""
+    """The `basis` hash of a promotion, as version 0.1.0 computed it."""
     names = ("name", "model", "prompt", "weight", "params", "replace_system", "shadow")
     return fingerprint(sends, [{name: getattr(variant, name) for name in names} for variant in variants])

@@ -76,7 +76,7 @@ def _check(
         if any(variant.prompt == version.reference for version in contradicted):
             message = f"the config has other text for {variant.prompt} than the stored version"
             findings.add((*key, "variants", index, "prompt"), message)
-    if not any(findings):  # a mistyped alias is no key's fault
+    if not any(findings):  # a mistyped alias would also be reported as a problem of keys
         check_stored_keys(config, test, models, findings)
     return scores, findings.within(key)
 

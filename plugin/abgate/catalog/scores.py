@@ -32,7 +32,7 @@ def bind_online_scores(config: Config, findings: Findings) -> OnlineScores:
 
 
 def with_judges(config: Config, scores: OnlineScores) -> Config:
-    """Only a bound scorer knows whether it calls a judge, on a key that the test's callers then spend."""
+    """Record each test's judges, since the test's callers spend those judges' stored keys."""
     judges = {test: {each.judge for each in bound.values() if each.judge} for test, bound in scores.items()}
     return replace(config, judges=judges)
 

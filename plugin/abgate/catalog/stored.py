@@ -37,7 +37,8 @@ class StoredTest(Struct, frozen=True):
     author: str
     reason: str
     created_at: float = field(default_factory=time)
-    committed: bool = False  # a config has had the same test; this copy serves hosts that await that file
+    # The test was added to a config; this copy serves hosts that still run the old file.
+    committed: bool = False
 
 
 class Stored(Struct, frozen=True):
@@ -52,7 +53,7 @@ class Stored(Struct, frozen=True):
 
 
 def usable_versions(config: Config, stored: Sequence[StoredVersion]) -> list[StoredVersion]:
-    """A version goes with its prompt, or a draft would become active when the config drops that prompt."""
+    """Versions of a prompt that the config has dropped are left out, or a draft would become active."""
     prompts = config.experiments.prompts.keys() | {each.prompt_name for each in stored if each.starts_prompt}
     return [each for each in stored if each.prompt_name in prompts]
 

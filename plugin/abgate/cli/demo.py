@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if bool(args.base_url) != bool(args.model):
         raise InputError("--base-url and --model go together")
-    logging.getLogger("abgate.rollout").setLevel(logging.ERROR)  # the demo tells of each event itself
+    logging.getLogger("abgate.rollout").setLevel(logging.ERROR)  # the demo prints each event itself
     with TemporaryDirectory(prefix="abgate-demo-") as folder:
         asyncio.run(_demo(args, Path(folder)))
     return DONE

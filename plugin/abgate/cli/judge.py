@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    logging.getLogger("abgate.proxy").setLevel(logging.ERROR)  # the results tell of each failure once
+    logging.getLogger("abgate.proxy").setLevel(logging.ERROR)  # the results already report each failure
     calibration = run_with_uvloop(_calibrate(args))
     found = agreement(calibration.matrix)
     if args.json:

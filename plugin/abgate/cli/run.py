@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    logging.getLogger("abgate.proxy").setLevel(logging.ERROR)  # the results tell of each failure once
+    logging.getLogger("abgate.proxy").setLevel(logging.ERROR)  # the results already report each failure
     return run_with_uvloop(_run(args, request_of(args)))
 
 

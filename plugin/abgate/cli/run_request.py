@@ -41,7 +41,7 @@ def add_request_options(parser: argparse.ArgumentParser) -> None:
 
 
 def request_of(args: argparse.Namespace) -> RunRequest:
-    """Paths are made whole, so that the run can be resumed from any folder."""
+    """Paths are made absolute, so that the run can be resumed from any folder."""
     name = args.name or (Path(args.prompt_file).stem if args.prompt_file else None)
     if name:
         results_path(Path(), name)  # a bad name must not come to light after the paid calls

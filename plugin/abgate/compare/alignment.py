@@ -220,7 +220,7 @@ def _run(name: str, table: Columns, scales: Mapping[str, Scale]) -> ComparedRun:
 
 
 def _scored_differently(ids: Sequence[str], baseline: ComparedRun, other: ComparedRun) -> str | None:
-    """One answer with two scores tells of the scorer, not of the prompt."""
+    """A note if identical answers got different scores, which points to the scorer, not the prompt."""
     ours, theirs = baseline.texts[RESPONSE], other.texts[RESPONSE]
     places = {
         at

@@ -25,7 +25,7 @@ class ComparedRun:
     grades: Mapping[str, Sequence[Grade]]  # by score
     values: Mapping[str, Values]  # by score
     costs: Sequence[float]  # of the cases that have one
-    cut_off: int  # how many answers were
+    cut_off: int  # the number of truncated answers
     texts: Mapping[Column, Sequence[str]] = field(default_factory=dict)
 
 

@@ -103,7 +103,7 @@ def _hint(said: str, line: str) -> str:
 
 
 class _Builder:
-    """Builds from the parser's events, which is the one way to bound depth and aliases as they come."""
+    """Builds the tree from parser events, so that depth and alias expansion are limited while parsing."""
 
     def __init__(self, file: str, events: Iterator[Any]) -> None:
         self.problems: list[Problem] = []

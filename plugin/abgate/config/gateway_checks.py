@@ -25,7 +25,7 @@ class GatewayChecks:
     settings: Settings
     findings: Findings
     alias_keys: Mapping[str, frozenset[str]]  # as the file gave them, with a host's own
-    names_own_address: bool  # the default is no evidence of a loop: --listen may well replace it
+    names_own_address: bool  # false with the default address, which --listen may replace
 
     def run(self) -> None:
         self._listening()
@@ -124,7 +124,7 @@ class GatewayChecks:
                 "is missing; an alias needs provider and provider_model, or canary, or ab_test",
                 judged_from=[(*key, "canary"), (*key, "ab_test")],
             )
-        if "" not in self._providers:  # or the one whose name is blank may be meant
+        if "" not in self._providers:  # an invalid provider name may be the one that is meant
             for rest, name in providers_named(alias):
                 self.findings.refer((*key, *rest), "provider", name, self._providers, declared_at=_PROVIDERS)
 

@@ -43,7 +43,8 @@ class Config:
     embedded: bool = False
     host_calls_models: bool = False
     alias_keys: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as given, with a host's own
-    host_only_aliases: frozenset[str] = frozenset()  # written in terms that only the host understands
+    # Aliases with keys or values that only the host understands.
+    host_only_aliases: frozenset[str] = frozenset()
     judges: Mapping[str, Collection[str]] = field(default_factory=dict)  # the aliases that grade each test
     missing_secrets: Mapping[str, Sequence[Problem]] = field(
         default_factory=dict
@@ -219,7 +220,7 @@ def _read(path: Path) -> tuple[Any, list[Problem]]:
         if isinstance(error.__context__, FileNotFoundError):
             message = "no such file; name a config with -c, or write one with `abgate init`"
         raise ConfigError([Problem(str(path), None, (), message)]) from None
-    if not tree:  # as it is for a moment while an editor saves it
+    if not tree:  # an editor that is saving the file may leave it empty for a moment
         raise ConfigError([Problem(str(path), None, (), "is empty; `abgate init` writes a starter config")])
     return tree, problems
 

@@ -69,7 +69,7 @@ class _Parser:
         self._embedded = embedded
 
     def entry(self, node: object, annotation: Any, key: Key) -> object:
-        """A blank entry keeps its place in its list, or its name in its map."""
+        """Parse a list item or a map value. An invalid one is replaced by a placeholder."""
         try:
             return self._value(node, annotation, key)
         except UnusableError as error:
@@ -162,7 +162,7 @@ def _is_left_out(name: str, node: object, annotation: Any) -> bool:
 
 
 def _is_misspelt(name: str, absent: Iterable[str]) -> bool:
-    """`sampel` is a slip, even beside a scorer that takes any option; `expected_id` is an option."""
+    """Whether an unknown key is a typo (`sampel`) rather than a scorer's option (`expected_id`)."""
     return "_" not in name and bool(get_close_matches(name[:100].lower(), absent, n=1, cutoff=0.8))
 
 

@@ -34,10 +34,10 @@ class ConfigError(InputError):
 
 
 class Findings:
-    """The mistakes of one config, without those that only follow from another.
+    """Collects a config's problems, leaving out those that are only a consequence of another.
 
-    A value that cannot be used leaves a blank in the settings, so that the rest can still be checked.
-    Nothing more is said about a blank, nor anything that was concluded from one.
+    An invalid value is replaced by a placeholder, called a blank, so that the rest can still be checked.
+    Problems at a blank key, or `judged_from` one, are suppressed.
     """
 
     def __init__(self) -> None:

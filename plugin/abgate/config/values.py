@@ -30,7 +30,7 @@ def is_null(node: object) -> bool:
 
 
 def scalar(node: object, annotation: Any) -> Any:
-    """The first reading of `node` that msgspec takes for the type. Raises UnusableError, as do the others."""
+    """Convert `node` by the first interpretation that fits the type. Raises UnusableError."""
     for reading in _interpretations(node):
         with suppress(msgspec.ValidationError):
             return msgspec.convert(reading, annotation)
@@ -39,7 +39,7 @@ def scalar(node: object, annotation: Any) -> Any:
 
 
 def json_value(node: object) -> Any:
-    """A value of any type. Only what JSON itself would take for a number or a word is one."""
+    """Free-form JSON. Unquoted text is a number, a boolean or null only if JSON spells it so."""
     return _json_value(node, 0, iter(range(MAX_VALUES)))
 
 
@@ -79,7 +79,7 @@ def _is_number(number: float) -> bool:
 
 
 def _interpretations(node: object) -> Iterator[object]:
-    """What a scalar could stand for. YAML leaves all of them as text."""
+    """The values that a scalar's text could mean: a boolean, a number or a string."""
     if isinstance(node, str | bool) and str(node).lower() in _BOOLEANS:
         yield _BOOLEANS[str(node).lower()]
     number = float(node) if isinstance(node, str) and _NUMBER.fullmatch(node) else node

@@ -66,7 +66,7 @@ class LiveTest(Struct, frozen=True):
 
     @property
     def challengers(self) -> list[Arm]:
-        """Those that serve."""
+        """The variants besides the control that still get traffic."""
         return [arm for arm in self.arms[1:] if arm.serving]
 
     @property
@@ -85,9 +85,10 @@ class LiveTest(Struct, frozen=True):
 
     @property
     def drop_alpha(self) -> float:
-        """Of k variants left, the best can lose to k - 1, each on one side of a two-sided interval.
+        """The alpha for dropping a variant.
 
-        As in Holm's method, a variant that is out leaves its share of the budget to the others.
+        Of k remaining variants the best can falsely lose to k - 1, each on one side of a two-sided interval.
+        As in Holm's method, a dropped variant's share of alpha goes to the others.
         """
         count = sum(arm.weight > 0 and not arm.dropped for arm in self.arms)
         return alpha_for(self.confidence) / max(1, (count - 1) / 2)
@@ -119,9 +120,9 @@ def advantage(metric: Metric, arm: Arm, over: Arm, alpha: float) -> Estimate:
 
 
 def non_inferiority_gap(margin: Margin, metric: Metric, arm: Arm, control: Arm, alpha: float) -> Estimate:
-    """How far `arm` is on the good side of the control's mean less the margin.
+    """The non-inferiority statistic: `arm`'s mean less (the control's mean less the margin).
 
-    Above 0 it is not worse by the margin, and below 0 it is.
+    Above 0, `arm` is non-inferior. Below 0, it is worse by more than the margin.
     """
     theirs, ours = control.of(metric).scaled(metric.sign), arm.of(metric).scaled(metric.sign)
     size = in_own_units(margin, theirs)

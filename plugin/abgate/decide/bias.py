@@ -1,4 +1,4 @@
-"""Reasons to distrust a lead that is no chance: a broken split, errors, and who chose to rate."""
+"""Sources of bias in a significant lead: sample ratio mismatch, errors, and who chose to rate."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from abgate.evidence.metrics import DRAWN, THUMBS, UNANSWERED, Metric, total_mea
 from abgate.evidence.moments import Moments
 
 WORST_LOSS = 10  # standard deviations that an error can cost, for a metric that never comes near 0
-RATIO_PRIOR = 100  # how many units' worth of belief the weights start with
-RATIO_ODDS = 1000  # a sound split ever reaches these odds with a chance of 1 in as many
+RATIO_PRIOR = 100  # the strength of the Dirichlet prior, in units
+RATIO_ODDS = 1000  # a correct split ever reaches this likelihood ratio with a probability of 1 in 1,000
 RATED_SHARE_Z = 1.96  # standard errors; a plain z-test will do, since a false alarm only delays a win
 
 
@@ -58,7 +58,7 @@ def possible_bias(
 
 
 def _extra_errors(arm: Arm, other: Arm, alpha: float) -> Estimate:
-    """An answer that its caller gave up on is no error, but it goes unrated just as one does."""
+    """The difference in unanswered requests. Aborted ones count, because they go unrated as errors do."""
     return estimate(other.sums(UNANSWERED), arm.sums(UNANSWERED), alpha)
 
 
@@ -78,9 +78,9 @@ def _describe_errors(arm: Arm, other: Arm) -> str:
 
 
 def _trails_on_totals(metric: Metric, leader: Arm, rival: Arm, alpha: float, allowance: float) -> str | None:
-    """A mean over those who rated can rise while their number falls, as with purchases sent as feedback.
+    """Check for selection bias: the mean rating can rise while fewer units rate, as with purchases.
 
-    The total for each unit counts the others as 0.
+    So this compares each unit's total, in which a unit with no rating counts as 0.
     """
     ours, theirs = _totals(metric, leader), _totals(metric, rival)
     if not (ours.n and theirs.n):
@@ -88,7 +88,8 @@ def _trails_on_totals(metric: Metric, leader: Arm, rival: Arm, alpha: float, all
     our_share, their_share = leader.of(metric).n / ours.n, rival.of(metric).n / theirs.n
     pooled = min(1.0, (leader.of(metric).n + rival.of(metric).n) / (ours.n + theirs.n))
     by_chance = RATED_SHARE_Z * math.sqrt(pooled * (1 - pooled) * (1 / ours.n + 1 / theirs.n))
-    allowed = -allowance * their_share * (2 if metric.name == THUMBS else 1)  # a down for an up costs 2
+    # Changing an up to a down moves the total by 2.
+    allowed = -allowance * their_share * (2 if metric.name == THUMBS else 1)
     gap = estimate(theirs, ours, alpha)
     if our_share < their_share - by_chance:
         is_sound = gap.is_above(allowed)

@@ -8,7 +8,7 @@ DEFAULT_CONFIDENCE = 0.95
 
 
 def alpha_for(confidence: float) -> float:
-    """The chance of a false finding. A confidence of 0 waives the test of evals; here it is the default."""
+    """The significance level. A confidence of 0, which turns off the test on evals, gives the default."""
     return 1 - (confidence or DEFAULT_CONFIDENCE)
 
 

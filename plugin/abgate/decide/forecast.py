@@ -20,13 +20,13 @@ class Forecast(Struct, frozen=True):
 
 
 def growth_to_significance(found: Estimate, alpha: float) -> float:
-    """The factor by which the units must grow until the interval leaves 0. Infinite without any spread."""
+    """The factor by which the sample must grow for the interval to exclude 0. Infinite with no variance."""
     if not found.standard_error or found.difference is None:
         return math.inf
     if found.is_above(0) or found.is_below(0):
         return 1.0
-    # While a test is open its difference is mostly noise. Taken as it is, one that happens to be near 0
-    # would need no end of units, and a lucky one too few. So it is pulled towards a typical one.
+    # An undecided test's observed effect is mostly noise: near 0 it would forecast endless units, and a lucky
+    # one too few. So it is shrunk towards a typical effect.
     observed = found.difference / found.standard_error
     distance = math.sqrt((1 - _SHRINKAGE) * observed**2 + _SHRINKAGE * _TYPICAL_DISTANCE**2)
     growth = 1.0
@@ -41,7 +41,7 @@ def growth_to_min_units(growth: float, fewest_units: int) -> float:
 
 
 def forecast(growth: float | None, units: int, units_per_day: float | None) -> Forecast | None:
-    """Both figures have two significant digits, which is more than they deserve."""
+    """Both figures are rounded to two significant digits, since they are rough."""
     if growth is None or not math.isfinite(growth):
         return None
     more = math.ceil(units * (growth - 1))

@@ -27,7 +27,7 @@ from abgate.margin import Margin
 WINDOW = 200  # units of each variant
 MIN_WINDOW = 20  # lets a variant with a hundredth of the traffic be judged on the units that are kept
 CUMULATIVE_ALPHA = 0.01
-WINDOW_ALPHA = 0.0001  # each new window is a new chance of a false pause, so each gets very little
+WINDOW_ALPHA = 0.0001  # much smaller, because every window is another chance of a false pause
 
 
 class Breach(Struct, frozen=True):
@@ -100,7 +100,7 @@ def breaches(
             for each in comparisons
             for check in checks
         ]
-        # What adds up over all units must be broken since the last resume too.
+        # A cumulative breach counts only if it also holds in the data since the last resume.
         at_resume = recent.at_resume if was_resumed else {}
         lately, control_lately = _since(variant, at_resume), _since(control, at_resume)
         for metric, margin in max_harm.items():
@@ -113,7 +113,7 @@ def breaches(
 
 
 def _during_split(variant: Arm, control: Arm, recent: Recent, *, was_resumed: bool) -> Iterator[_Comparison]:
-    # An arm that sat out for a while has not met the same traffic, so its totals compare with nothing.
+    # A resumed variant missed some of the control's traffic, so their totals are not comparable.
     if not was_resumed:
         ours, theirs = map(_with_unit_cost, (variant, control))
         yield _Comparison(ours, theirs, "its {:,} units", CUMULATIVE_ALPHA, MIN_UNITS)
@@ -171,7 +171,7 @@ def _with_measures(arm: Arm, measures: Mapping[str, Moments]) -> Arm:
 def _limit_breach(comparison: _Comparison, check: _Check, limit: float, alpha: float) -> Breach | None:
     variant, control, span, _, min_units = comparison
     ours, theirs = variant.sums(check.measure), control.sums(check.measure)
-    # Above a ratio is the same as above a control whose every reading is that much larger.
+    # To test a ratio, scale the control's values by it and test the difference.
     allowed, slack = (theirs.scaled(limit), 0.0) if check.is_ratio else (theirs, limit)
     if not estimate(allowed, ours, alpha, min_units=min_units).is_above(slack):
         return None

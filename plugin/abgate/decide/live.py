@@ -78,7 +78,7 @@ def _best_variant(test: LiveTest) -> LiveVerdict:
 
 
 def _last_one_left(test: LiveTest) -> LiveVerdict:
-    """It wins once its rivals are dropped, or paused after they were shown to be worse."""
+    """The verdict when one variant still serves. It wins if the others were shown to be worse."""
     others = [arm for arm in test.arms if arm.weight and not arm.serving]
     paused = [arm for arm in others if not arm.dropped]
     if test.serving and others and not why_not_winner(test, test.serving[0], paused, test.alpha):
@@ -114,7 +114,7 @@ def _win(test: LiveTest, leader: Arm, rivals: Sequence[Arm]) -> LiveVerdict:
 
 
 def _gap_to_min_improvement(test: LiveTest, leader: Arm, rival: Arm) -> Estimate:
-    """How far the leader's lead is below `min_improvement`. Until outcomes arrive, every lead is."""
+    """How far the lead is below `min_improvement`. Unknown until outcomes have had time to arrive."""
     if not (test.min_improvement and test.outcomes_have_had_time):
         return Estimate()
     return non_inferiority_gap(

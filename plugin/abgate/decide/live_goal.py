@@ -86,7 +86,7 @@ def _growth(test: LiveTest, candidate: _Candidate) -> float:
 
 
 def _better_prospect(test: LiveTest, goal: LiveGoal, saving_more: list[_Candidate]) -> str | None:
-    """Which of two good challengers qualifies first is chance, and a promotion would end the race."""
+    """A reason to wait: a challenger that saves more is likely to qualify soon too."""
     half_margin = in_own_units(goal.not_worse_by, test.control.of(test.metric)) / 2
     for each in saving_more:
         if each.saving.is_above(0) and not each.bias and (each.margin_gap.difference or 0) > half_margin:
@@ -117,7 +117,7 @@ def _describe(test: LiveTest, goal: LiveGoal, candidate: _Candidate) -> str:
     on_metric = f"on {metric.name}{_describe_interval(test, goal, arm)}"
     if arm.dropped and not candidate.margin_gap.is_below(
         0
-    ):  # its figures have aged, and the control's have not
+    ):  # its data are older than the control's, so they no longer compare
         return f"{arm.name} was dropped for being worse by more than {goal.not_worse_by} on {metric.name}"
     if candidate.margin_gap.is_below(0):
         return f"{arm.name} is worse by more than {goal.not_worse_by} {on_metric}"

@@ -121,7 +121,7 @@ class Pairs:
         return "unclear" if change.p_value > alpha else "better" if change.mean > 0 else "worse"
 
     def cases_to_settle(self, alpha: float) -> int | None:
-        """About how many cases in all would make an unclear lead significant."""
+        """About how many cases in total would make an unclear lead significant."""
         if not self.pass_fail or self.p_value <= alpha:
             return None
         return cases_to_settle(self.fixed, self.broken, self.compared, alpha)

@@ -1,4 +1,4 @@
-"""Normal-mixture confidence sequences: intervals that hold however often one looks at them."""
+"""Normal-mixture confidence sequences: always-valid intervals, which allow continuous monitoring."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Carrying out one run in the background, and storing its results as they arrive."""
+"""Executing one run in the background, and storing its results as they arrive."""
 
 import asyncio
 import logging
@@ -28,7 +28,7 @@ log = logging.getLogger("abgate.evals")
 
 
 class _Cancelled(Exception):
-    """The store says that the run is no longer this process's to carry out."""
+    """The run was cancelled, or taken over by another process."""
 
 
 class Execution:
@@ -157,7 +157,7 @@ class Execution:
 
 
 async def _retry_on_store_error(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Answers have been paid for, so they wait for a store that is away."""
+    """Retry without limit while the store is unavailable, since the answers have been paid for."""
     while True:
         try:
             return await attempt()

@@ -95,7 +95,8 @@ class Experiment:
         """
         name = name or f"{datetime.now():%Y%m%d-%H%M%S}-{self._function.__name__}"
         path = results_path(dataset.root_dir, name)
-        inspect.signature(self._function).bind(None, **kwargs)  # a wrong call is no row's error
+        # Fail once on wrong arguments, not once for each row.
+        inspect.signature(self._function).bind(None, **kwargs)
         rows = list(dataset)
         if not rows:
             raise InputError(f"the dataset {dataset.name!r} has no rows; append some, or use Dataset.load")

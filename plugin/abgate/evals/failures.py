@@ -26,7 +26,7 @@ class Failures:
             raise InputError(f"{model}: {error}")
 
     def failed(self, source: str, case_index: int, error: Exception) -> None:
-        """In a row means in the dataset's order, since failures come back sooner than answers."""
+        """Consecutive failures are counted in dataset order, since failures return sooner than answers."""
         failed = self._failed[source]
         failed.add(case_index)
         before = sum(1 for _ in takewhile(failed.__contains__, count(case_index, -1)))

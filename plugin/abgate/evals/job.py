@@ -1,4 +1,4 @@
-"""What one run is to do: which cases, put to which targets, and the revision that this makes."""
+"""The plan of one run: its cases, its targets, and the revision that they hash to."""
 
 import unicodedata
 from collections import Counter

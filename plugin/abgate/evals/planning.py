@@ -1,4 +1,4 @@
-"""From what a user asks to have run to the job that does it."""
+"""Turning a run request into a job."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Trying a prompt on one conversation. Nothing is stored, so it is evidence for nothing."""
+"""Trying a prompt on one conversation. Nothing is stored or counted."""
 
 import asyncio
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Working through many items, a limited number at once."""
+"""Running a coroutine for many items, with limited concurrency."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable

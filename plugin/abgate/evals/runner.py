@@ -1,4 +1,4 @@
-"""Putting one case to one target, and scoring the answers."""
+"""Running one case against one target, and scoring the answers."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -178,7 +178,7 @@ class Runner:
         return reply
 
     def _note_failure(self, source: str, task: Task, error: Exception) -> None:
-        """Cases that erred before, for reasons of their own, must not keep a resumed run from the rest."""
+        """A case that fails again for its own reasons must not make a resumed run give up."""
         is_retried = self._may_ask and task.earlier is not None
         if not (is_retried and _may_be_caused_by_case(error)):
             self._failures.failed(source, task.case_index, error)

@@ -176,7 +176,7 @@ class Runs:
 
 
 def _recipe(job: Job, request: RunRequest, options: RunOptions) -> Recipe:
-    """Of a new run."""
+    """The recipe of a new run."""
     if job.lacks_judge and (request.scorer or request.cases):
         raise InputError("the scorer needs a judge: name a model with --judge, or set `judge` in the config")
     return Recipe(

@@ -1,4 +1,4 @@
-"""What happened lately in a test: the guardrails' window, and the amount of traffic."""
+"""A test's recent activity: the guardrails' sliding window, and the traffic rate."""
 
 from typing import NamedTuple, Protocol
 
@@ -29,7 +29,7 @@ def request_values(row: EndedRequest) -> RequestValues:
     """A request's value in each of REQUEST_MEASURES, or None where it has none."""
     if row.outcome == "ok":
         return 0.0, 0.0, row.latency_ms, row.cost
-    if row.outcome == "aborted":  # the caller's wait counts: a variant that hangs leaves no other trace
+    if row.outcome == "aborted":  # its latency counts, or a variant that hangs would not look slow
         return None, 1.0, row.latency_ms, row.cost
     return 1.0, 1.0, None, row.cost
 

@@ -35,7 +35,7 @@ class Counts(Struct, omit_defaults=True):
 
     @property
     def not_rejected(self) -> int:
-        """The requests that say something about the variant."""
+        """The requests that count for or against the variant: all but those with a bad caller key."""
         return self.requests - self.rejected
 
     @property
@@ -95,7 +95,7 @@ class Tally(Struct, omit_defaults=True):
     busiest_unit: int = 0  # the most assigned requests that one unit has made
 
     def served(self) -> Counts:
-        """All that callers got from it."""
+        """The counts of every role but `shadow`."""
         return Counts.total(counts for role, counts in self.counts.items() if role != "shadow")
 
     def measure(self, name: str) -> Moments:

@@ -1,4 +1,4 @@
-"""The rule behind `concurrency: auto`: how many calls may be in flight, judged by how the last ones fared.
+"""The algorithm of `concurrency: auto`: it adapts the number of calls in flight to their latency.
 
 It works in rounds. Each round times some calls that start under its limit, and sets the next limit.
 """
@@ -37,19 +37,19 @@ class Call(NamedTuple):
     model: str
     round: Round
     is_timed: bool
-    is_first: bool  # to its model, so it waited behind no other
+    is_first: bool  # the first call to its model, so it met no queue
     in_flight: int  # as it started, itself included
 
 
 class _Baseline(NamedTuple):
-    """A model's latency when nothing waits, and the multiple of it that chance can explain."""
+    """A model's latency with no queueing, and the multiple of it that normal variation can explain."""
 
     seconds: float
     tolerance: float
 
 
 class _Decrease(NamedTuple):
-    """The limit was lowered for this slowdown. The rest is to undo that, should it not help."""
+    """A decrease of the limit: the slowdown that caused it, and the values to restore if it does not help."""
 
     slowdown: float
     limit: int
@@ -128,7 +128,8 @@ class AdaptiveLimit:
             self._decrease, self._known_good = None, self.limit
             self._set(self._raised(max(each.seconds for each in found.values())))
         elif 0 < self._known_good < self.limit:
-            self._lower(self._known_good, slowdown=math.inf)  # it may have been worse than it looked
+            # The last increase may have hurt more than was measured.
+            self._lower(self._known_good, slowdown=math.inf)
         elif self.limit > 1 and not self._fell_in_vain(slowdown):
             self._lower(int(self.limit / min(slowdown, 4)), slowdown)
         else:  # fewer calls would be no quicker, so answers simply take this long now
@@ -156,10 +157,10 @@ class AdaptiveLimit:
         if self._hold:
             self._hold -= 1
             return self.limit
-        if latency <= _JITTER and self.limit >= 2 * INITIAL_LIMIT:  # abgate itself sets the pace now
+        if latency <= _JITTER and self.limit >= 2 * INITIAL_LIMIT:  # abgate's own CPU is now the bottleneck
             return self.limit
-        # Quick answers make short rounds, which need no leaps. And were all the new calls to wait in
-        # line, the last must still be answered in time.
+        # Fast answers make short rounds, so small increases are enough. And even if all the new calls queue
+        # at the provider, the last must finish within the timeout.
         growth = min(self._max_growth, max(2, latency * _MAX_GROWTH), self._timeout / 2 / latency)
         max_limit = max(self.limit + 1, int(self.limit * growth))
         if self._step is None:
@@ -168,7 +169,7 @@ class AdaptiveLimit:
         return min(max_limit, self.limit + step)
 
     def _slow_down(self) -> None:
-        """From now on, try for more one step at a time, and ever more rarely."""
+        """Switch to additive increase, and wait exponentially longer before each attempt."""
         self._step = 1
         self._hold, self._next_hold = self._next_hold, min(2 * self._next_hold, _LONGEST_HOLD)
 
@@ -180,6 +181,6 @@ class AdaptiveLimit:
 
 
 def _summary(latencies: list[float]) -> _Baseline:
-    """Of sorted latencies. The more they differ among themselves, the more a rise may be chance."""
+    """The upper quartile of sorted latencies, with a tolerance that grows with their spread."""
     high, low = latencies[3 * len(latencies) // 4], latencies[len(latencies) // 4]
     return _Baseline(high, min(_MAX_TOLERANCE, _MIN_TOLERANCE * (high / low) ** 2))

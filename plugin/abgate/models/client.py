@@ -105,7 +105,7 @@ class ModelClient:
         def post(target: Target) -> Awaitable[ClientResponse]:
             nonlocal dialect
             provider = target.provider
-            # The version decides which params arrive, so evals name the one that callers' SDKs do.
+            # The API version decides which params are accepted, so evals use the one that current SDKs send.
             version = {"anthropic-version": anthropic_version, **provider.headers}
             document = build_request(provider.kind.dialect, version)
             dialect = document.dialect

@@ -45,7 +45,7 @@ def announced_limits(headers: Mapping[str, str]) -> tuple[RateLimit, ...]:
 
 
 class RateLimiter:
-    """Holds the calls to one model to half of what its limits leave, after others who share the key."""
+    """Limits the calls to one model to half of the rate limit that other users of the key leave free."""
 
     def __init__(self) -> None:
         self._starts: deque[float] = deque()
@@ -87,7 +87,7 @@ class RateLimiter:
             self._calls, self._period = min(allowed, key=lambda each: each[0] / each[1])
 
     def _period_of(self, limit: RateLimit) -> float:
-        """No header names it, but it follows from the time in which the used part comes back."""
+        """Infer a limit's period, which no header gives, from how soon the used quota resets."""
         least, most = self._periods.get(limit.unit, (0.0, _MINUTE))
         used = limit.limit - limit.remaining - 1  # at least, since what remains is rounded down
         if limit.reset and used > 0:

@@ -1,4 +1,4 @@
-"""Asking a model until it answers, or until there is no sense in asking again."""
+"""Retrying calls to a model, with backoff."""
 
 import asyncio
 import random
@@ -97,7 +97,7 @@ def is_retryable(error: ModelError) -> bool:
 
 
 def _report_overload(throttle: Throttle, call: Call, error: ModelError, wait: float) -> bool:
-    """Tell the throttle of an overload. True if the call's companions may have been its cause."""
+    """Report an overload to the throttle. True if abgate's own concurrent calls may have caused it."""
     others = throttle.in_flight - 1
     if isinstance(error, ModelTimeout):
         throttle.adaptive.overloaded(call, capacity=call.in_flight // 2)

@@ -1,4 +1,4 @@
-"""`concurrency: auto`: calls wait here for their turn, so that none waits at the provider."""
+"""`concurrency: auto`: calls queue here, so that they do not queue at the provider."""
 
 import asyncio
 import sys
@@ -15,7 +15,7 @@ _TICK = 0.002
 
 
 class Throttle:
-    """One line for the calls to some models, which thus meet the same load."""
+    """One queue for the calls to several models, so that they all meet the same load."""
 
     def __init__(self, *, timeout: float, models: int = 1) -> None:
         self.adaptive = AdaptiveLimit(timeout=timeout, max_limit=_most_calls(), models=models)
@@ -29,7 +29,7 @@ class Throttle:
 
     @asynccontextmanager
     async def slot(self, model: str, *, is_retry: bool = False) -> AsyncIterator[Call]:
-        """Wait for a turn, and make one call within it. A block that raises is a call that failed."""
+        """Wait for a free slot, and make one call in the block. An exception counts as a failed call."""
         admitted: asyncio.Future[None] = self._loop.create_future()
         if is_retry:
             self._waiting.appendleft(admitted)

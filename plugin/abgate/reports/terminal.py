@@ -31,7 +31,7 @@ def summary_json(summary: Summary, gates: Sequence[Gate] = (), **more: object) -
 
 
 def printable(text: str) -> str:
-    """Someone else's text as one line that a terminal shows and does not obey."""
+    """Untrusted text as one line, with control characters escaped."""
     return _UNSAFE.sub(lambda found: repr(found[0])[1:-1], text)
 
 

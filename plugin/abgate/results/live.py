@@ -93,7 +93,7 @@ class MetricResults(Struct, frozen=True):
 
 
 class NextStep(Struct, frozen=True):
-    """Of a ramp. It is taken at `due_at`, unless something holds it."""
+    """A ramp's next step. It is taken at `due_at`, unless something blocks it."""
 
     next_share: float
     due_at: float | None
@@ -141,7 +141,7 @@ class Point(Struct, frozen=True):
 async def live_results(
     reader: Reader, snapshot: Snapshot, name: str, revision: str | None = None, by: str | None = None
 ) -> LiveResults:
-    """Of the current revision, or of an earlier one, even of a test that has ended."""
+    """The results of the current revision or an earlier one, even of a test that has ended."""
     return results_from(await evidence_of(reader, snapshot, name, revision), snapshot, by)
 
 
@@ -246,7 +246,7 @@ def _variant(
     tally = evidence.ledger.tally(variant.name)
     served = tally.served()
     drawn = 0 if variant.name in evidence.dropped else tally.measure(DRAWN).n
-    units = max(drawn, tally.measure(UNANSWERED).n)  # a loser's later units are those of the survivors
+    units = max(drawn, tally.measure(UNANSWERED).n)  # a dropped variant's later units went to the others
     scores = {name: score_measure(name, revision) for name, revision in evidence.definition.scores.items()}
     return VariantResults(
         name=variant.name,

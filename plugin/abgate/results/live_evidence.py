@@ -64,7 +64,7 @@ class LiveEvidence:
 
     @cached_property
     def metrics(self) -> list[Metric]:
-        """The one that decides comes first."""
+        """The primary metric comes first."""
         labels = {label for tally in self.ledger.tallies.values() for label in rated_labels(tally.measures)}
         names = dict.fromkeys(
             [self.definition.metric, *self.definition.outcomes, *self.definition.scores, *sorted(labels)]
@@ -84,7 +84,7 @@ class LiveEvidence:
             )
             for each in self.definition.variants
         ]
-        # During a pause only the control gained young units, whose outcomes are still to come.
+        # During a pause only the control gains new units, whose outcomes have yet to arrive.
         since = self.ledger.recent.resumed_at or self.ledger.recent.first_at
         rate = self.ledger.recent.traffic_rate()
         return LiveTest(
@@ -115,9 +115,9 @@ class LiveEvidence:
 
 
 def _units_per_month(rate: TrafficRate, arms: list[Arm]) -> float | None:
-    """Found from the requests, so that returning units and those outside the test count too.
+    """Estimated from requests, so that returning units and those outside the test count too.
 
-    A burst or a busy hour says little about a month, so less than a day of traffic counts as a whole day's.
+    Less than a day of traffic is not extrapolated: it counts as one whole day's.
     """
     requests_per_unit = sum((arm.sums(UNIT_REQUESTS) for arm in arms), Moments()).mean
     requests = _DAYS_A_MONTH * rate.requests_per_day * min(1, rate.days)
@@ -144,12 +144,12 @@ def stored_evidence(snapshot: Snapshot, definition: RevisionDefinition, ledger: 
 
 
 async def live_evidence(reader: Reader, snapshot: Snapshot, test: ResolvedTest) -> LiveEvidence:
-    """Of the test's current revision."""
+    """The evidence of the test's current revision."""
     return current_evidence(snapshot, test, await read_ledger(reader, test.revision))
 
 
 async def evidence_of(reader: Reader, snapshot: Snapshot, name: str, revision: str | None) -> LiveEvidence:
-    """Of any revision, by default the current one, or the last of a test that has ended."""
+    """The evidence of a revision: by default the current one, or the last of a test that has ended."""
     test = snapshot.catalog.tests.get(name)
     if test and revision in (None, test.revision):
         return await live_evidence(reader, snapshot, test)

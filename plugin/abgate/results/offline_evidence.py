@@ -44,7 +44,7 @@ class EvalHistory:
 
 
 class OfflineEvidence:
-    """It remembers what is slow to find out: an eval's revision, and whether runs share an input."""
+    """Caches what is slow to compute: an eval's revision, and whether runs share an input."""
 
     def __init__(self) -> None:
         self._catalog: Catalog | None = None
@@ -77,7 +77,8 @@ class OfflineEvidence:
             notes.append(f"This adds up the evals {', '.join(by_eval)}.")
         for name, history in by_eval.items():
             if (run := history.deciding) is None:
-                return promote_on_evals(history.eligible[-1].counts, settings)  # which tells of its errors
+                # Its reason reports the errors.
+                return promote_on_evals(history.eligible[-1].counts, settings)
             deciding.append(run)
             if run is not history.finished[-1]:
                 notes.append(

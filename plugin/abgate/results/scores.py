@@ -23,7 +23,7 @@ def summarize_scores(evidence: LiveEvidence) -> dict[str, ScoreSummary]:
 
 
 def judge_cost(evidence: LiveEvidence) -> float | None:
-    """With that of scores that have since been removed."""
+    """The total, including scores that have since been removed."""
     return _cost([spend for tally in evidence.ledger.tallies.values() for spend in tally.judges.values()])
 
 

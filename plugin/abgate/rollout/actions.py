@@ -62,7 +62,7 @@ async def check_revision(rollout: Rollout, experiment: str, intent: Intent) -> N
 
 
 async def record_run_reason(rollout: Rollout, kind: EventKind, run: Run, intent: Intent) -> None:
-    """A run moves no traffic by itself, so it leaves an event only to keep a reason."""
+    """A run changes no state, so it gets an event only when there is a reason to record."""
     if intent.reason.strip():
         async with rollout.change(intent) as change:
             change.record(kind, experiment=run.experiment, change=f"Run {run.id} of {run.eval}.")
@@ -70,7 +70,8 @@ async def record_run_reason(rollout: Rollout, kind: EventKind, run: Run, intent:
 
 @asynccontextmanager
 async def _changing(rollout: Rollout, experiment: str, intent: Intent) -> AsyncIterator[Change]:
-    # The event's evidence covers every request so far, and none of them counts against a resumed variant.
+    # Flush first, so the event's evidence is complete and earlier requests cannot pause a resumed variant
+    # again.
     await rollout.writer.flush()
     async with rollout.change(intent) as change:
         await change.check_revision(experiment)

@@ -15,7 +15,7 @@ CONFIG_ACTOR = "config"  # the actor of what follows from a config
 
 
 async def serve_alongside_peers(change: Change, catalog: Catalog) -> None:
-    """Serve `catalog` and end nothing, since other processes may run a newer config."""
+    """Serve `catalog`, but keep stale state: other running processes may have a newer config."""
     await change.use(catalog)
     for promotion in change.snapshot.promotions.values():
         if promotion.rivals is None:  # as 0.1.0 stored it

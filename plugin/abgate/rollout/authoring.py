@@ -127,7 +127,7 @@ def with_test(
     findings, key = Findings(), (*TESTS, name)
     spec = parse_settings(keys, AbTest, findings, at=key)
     test = StoredTest(name=name, alias=alias, spec=spec, author=author, reason=reason)
-    if any(findings):  # a test with blanks cannot join a catalog, but the rest of it can be checked
+    if any(findings):  # an invalid test cannot join a catalog, but its valid parts can be checked
         validate_stored_test(catalog.config, test, findings)
         _refuse(findings.within(key))
     current = catalog.stored.tests.get(name)

@@ -1,6 +1,6 @@
-"""The changes that live evidence makes by itself: pauses, promotions, drops and a ramp's steps.
+"""Automatic changes based on live evidence: pauses, promotions, drops and a ramp's steps.
 
-Each is first looked for without the write lock, and then again under it, as the state may have moved on.
+Each condition is checked without the write lock, and then again under it, since the state may have changed.
 """
 
 import logging
@@ -63,7 +63,7 @@ async def advance_tests(rollout: Rollout) -> None:
 async def _for_each_test(
     rollout: Rollout, tests: list[ResolvedTest], act: Callable[[Rollout, _Observation], Awaitable[None]]
 ) -> None:
-    """A failure in one test keeps no other from being looked at."""
+    """An exception in one test does not stop the others from being checked."""
     reader, snapshot = rollout.database, rollout.snapshot
     for start in range(0, len(tests), _TESTS_A_QUERY):
         some = tests[start : start + _TESTS_A_QUERY]
@@ -113,7 +113,7 @@ async def _advance(rollout: Rollout, observed: _Observation) -> None:
 
 
 def _losers(observed: _Observation) -> dict[str, str]:
-    """A rollback asks for the split, so nothing is dropped after one."""
+    """The variants to drop. None after a rollback, by which the operator asked for the split."""
     _, snapshot, test, evidence = observed
     is_on = promotes_on_live(evidence.config) if test.spec.drop_losers is None else test.spec.drop_losers
     if not is_on or test.name in snapshot.promotions or test.revision in snapshot.state.rolled_back:
@@ -142,7 +142,10 @@ async def _breaches(observed: _Observation) -> list[Breach]:
 
 
 async def _with_split_of(revision: str, observed: _Observation) -> tuple[list[Arm], Recent]:
-    """A promotion outlives new weights or names, which leave the split's figures in an earlier revision."""
+    """Combine the figures since a promotion with those of the split, which is in an earlier revision.
+
+    That happens when weights or names change while the promotion stays.
+    """
     arms, recent = observed.evidence.test.arms, observed.evidence.ledger.recent
     earlier = await read_ledger(observed.reader, revision)
     definition = await read_definition(observed.reader, observed.test.name, revision)

@@ -24,9 +24,9 @@ from abgate.traffic.snapshot import Snapshot
 
 
 class Change:
-    """Made inside one transaction, so that of several processes with the same idea, one carries it out.
+    """One transaction on the runtime state. If several processes try the same change, only one makes it.
 
-    A change that is in effect already does nothing. Without a `reason`, an event gets that of the intent.
+    A change that is already in effect does nothing. An event's reason defaults to the intent's.
     """
 
     def __init__(self, transaction: Transaction, intent: Intent, catalog: Catalog, state: State) -> None:
@@ -119,11 +119,11 @@ class Change:
                 "to take it out of service, promote another variant"
             )
         if (experiment, variant) not in self.snapshot.pauses:
-            # A pause that rests on another host's config stays, or the two would undo each other's.
+            # Keep any pause that was made under another host's config, or the hosts would undo each other's.
             self.state.pauses.append(self._ruling("pause", test, variant, reason))
 
     async def resume(self, experiment: str, variant: str) -> None:
-        """From now on only what the variant does next can pause it again."""
+        """End a pause. Only evidence gathered from now on can pause the variant again."""
         test = self.catalog.test(experiment)
         if pause := self.snapshot.pauses.get((experiment, test.variant(variant).name)):
             self.state.pauses.remove(pause)
@@ -166,7 +166,7 @@ class Change:
             self._record_exposure("exposure_step", test, exposure.share, reason)
 
     async def use(self, catalog: Catalog) -> None:
-        """Serve `catalog`, and store its revisions. What it cannot follow stays for other hosts."""
+        """Serve `catalog`, and store its revisions. Overrides that it lacks are kept for other hosts."""
         self.catalog = catalog = catalog.with_overrides(self.state.overrides)
         await write_definitions(self.transaction, (define(catalog, test) for test in catalog.tests.values()))
         for test in catalog.tests.values():
@@ -190,7 +190,7 @@ class Change:
         return Ruling(test.name, variant, event.actor, event.reason, rests_on, revision=test.revision)
 
     def rebase_promotion(self, promotion: Ruling) -> None:
-        """Have a promotion rest on the present catalog."""
+        """Update a promotion's hashes to those of the current catalog."""
         test, promotions = self.catalog.test(promotion.experiment), self.state.promotions
         promotions[promotions.index(promotion)] = replace(
             promotion,

@@ -34,7 +34,7 @@ log = logging.getLogger("abgate.rollout")
 
 
 class Rollout:
-    """`reloads` says how many reloads `catalog` has seen, where it was not loaded just now."""
+    """`reloads` is the store's reload count when `catalog` was loaded; None means that it is current."""
 
     database: Database
     writer: Writer
@@ -62,7 +62,8 @@ class Rollout:
         await self._catch_up(database)
 
     async def start_serving(self, tasks: Tasks) -> None:
-        async with self._committing(_CONFIG_INTENT) as change:  # no wait for a predecessor that was killed
+        # Not `change`, which could wait for a peer that was killed.
+        async with self._committing(_CONFIG_INTENT) as change:
             if running_peers := await processes.serving_peers(change.transaction, self.writer.process):
                 await serve_alongside_peers(change, self.catalog)
             else:
@@ -80,7 +81,8 @@ class Rollout:
         async with self._committing(intent) as change:
             yield change
         with suppress(StoreError):  # the change is committed, whatever happens now
-            await self._wait_for_peers(self._generation)  # even with no event: another may just have made it
+            # Even if nothing changed here: a peer may have just made the same change.
+            await self._wait_for_peers(self._generation)
 
     async def reload(self, intent: Intent) -> list[str]:
         """Have every process read its config again, and say what that restarts or ends.
@@ -172,7 +174,7 @@ class Rollout:
                     catalog = await off_loop(load_again, catalog)
                 except InputError as error:
                     log.error("Another process reloaded, but this one keeps its config: %s", error)
-            if self._generation == known:  # or a change of its own came between
+            if self._generation == known:  # otherwise this process has installed a newer one meanwhile
                 self._install(generation, Snapshot(catalog.with_overrides(state.overrides), state))
 
     def _install(self, generation: int, snapshot: Snapshot) -> None:
@@ -184,7 +186,7 @@ class Rollout:
             self.writer.wake()
 
     async def _wait_for_peers(self, generation: int) -> None:
-        """A silent process may only have been shut out of the store, so it gets the time for one poll."""
+        """Wait until peers serve `generation`. One with an overdue heartbeat gets only a short wait."""
         started = monotonic()
         while alive := await processes.lagging_peers(self.database, generation, self.writer.process):
             if monotonic() - started > (_WAIT_FOR_LIVE if any(alive) else _WAIT_FOR_SILENT):

@@ -1,4 +1,4 @@
-"""How a test stood when something happened to it, for the event to keep."""
+"""A summary of a test's results at the time of an event, stored with that event."""
 
 import logging
 from collections.abc import Iterable

@@ -28,7 +28,7 @@ async def offline_verdict(rollout: Rollout, name: str) -> Verdict:
 
 
 async def current_revisions(rollout: Rollout, test: ResolvedTest) -> list[str]:
-    """Those of its live evidence and its evals' runs; with no run yet, what any run would rest on."""
+    """The revisions that a rollback blocks: the live one and each eval's, or with no run the content hash."""
     by_eval = await rollout.offline.histories(rollout.database, rollout.catalog, test)
     counted = [history.revision for name, history in by_eval.items() if name in (test.spec.evals or by_eval)]
     return [test.revision, *(counted or [test.content_hash])]

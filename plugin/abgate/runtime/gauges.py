@@ -12,7 +12,7 @@ from abgate.results.live_evidence import current_evidence
 from abgate.rollout.core import Rollout
 from abgate.store.ledger import read_ledgers
 
-_WAIT_SECONDS = 1  # for the store; the other metrics matter most when it is away
+_WAIT_SECONDS = 1  # for the store; the other metrics must still be served while it is unavailable
 _GAUGES = {
     "rated_units": "Units that have the test's metric.",
     "mean": "The mean of the test's metric.",

@@ -1,4 +1,4 @@
-"""The parts of one process that works on a store, opened and closed in the right order."""
+"""The services of one process that uses the store, opened and closed in the right order."""
 
 from contextlib import AsyncExitStack
 from functools import partial
@@ -83,7 +83,7 @@ class Runtime:
             )
             await self.rollout.open(self.database, self.writer)
             stack.push_async_callback(self.writer.close)
-            writing = Tasks()  # apart from the others, which may write until they end
+            writing = Tasks()  # separate, so that it outlives the tasks that may still queue rows
             writing.spawn(self.writer.run())
             stack.push_async_callback(writing.close)
             stack.push_async_callback(self.tasks.close)

@@ -117,7 +117,7 @@ class BoundScore:
             raise ScoreError(f"{self.rule.scorer}: cancelled itself") from None
 
     def _nothing_to_score(self, output: Output) -> str | None:
-        """Why the answer fails before the scorer sees it. Silence would pass many a scorer."""
+        """A reason to fail the answer without scoring it. Many scorers would pass an empty answer."""
         if output.text.strip() or (output.tool_calls and not self.reads_text):
             return None
         if output.cut_off:

@@ -1,7 +1,7 @@
-"""Running other people's code away from the event loop that serves traffic.
+"""Running third-party scorers away from the event loop that serves traffic.
 
-Every thread here is a daemon, unlike an executor's, so that code which never returns cannot hold up
-the process's exit. None is pooled, so that it cannot take another case's turn either.
+Each blocking call gets a daemon thread of its own, not an executor's, so that a scorer which never returns
+blocks neither the process's exit nor other cases.
 """
 
 import asyncio
@@ -80,7 +80,7 @@ async def on_scorer_loop(function: Callable[[], Any]) -> Any:
 
 
 async def maybe_await(returned: Any) -> Any:
-    """What a call gave, whether the function was plain or async."""
+    """Await the result if the function was async."""
     return await returned if inspect.isawaitable(returned) else returned
 
 

@@ -1,4 +1,4 @@
-"""Reading a judge's reply. A pass must be the judge's own, and its last word."""
+"""Parsing a judge's reply. A pass counts only if it is final, and not copied from the graded text."""
 
 import json
 import re
@@ -70,7 +70,7 @@ def _lowered(value: Any) -> dict[str, Any]:
 
 
 def _is_copied(grading: _Grading, reply: str, graded: Sequence[str]) -> bool:
-    """Plain searches, since parsing a caller's text takes as long as the caller likes."""
+    """Whether a grading also appears in the graded text. That is untrusted, so it is searched, not parsed."""
     if any(reply[grading.start : grading.end] in text for text in graded):
         return True
     reason = grading.reason
@@ -84,7 +84,7 @@ def _is_copied(grading: _Grading, reply: str, graded: Sequence[str]) -> bool:
 
 
 def _is_final(grading: _Grading, text: str) -> bool:
-    """Whatever follows a pass may take it back, in words or in JSON that broke off."""
+    """Whether nothing after a pass retracts it, in prose or in truncated JSON."""
     after = _MARKUP.sub(" ", text[grading.end :])
     sentences = [sentence for sentence in _SENTENCE.findall(after) if sentence.strip()]
     is_harmless = all(map(_HARMLESS.search, sentences)) and not _DOUBT.search(after)

@@ -77,7 +77,8 @@ class JudgeClient:
                 if error.status not in _UNSUPPORTED:
                     raise
         reply = await self.ask(_PROMPT, message)
-        self._model.has_structured_output = False  # only now is it plain that nothing else was refused
+        # The retry worked, so structured output was what the provider refused.
+        self._model.has_structured_output = False
         return reply
 
 
@@ -97,7 +98,7 @@ class JudgeMeter:
 
 
 def _judge_message(case: Case, output: str, rubric: str) -> tuple[str, list[str]]:
-    """The message for the judge, and the texts in it. As a JSON string, none can end its own quotation."""
+    """The judge's message, and the texts in it. JSON encoding keeps them from escaping their quotes."""
     turns = [_as_text(turn) for turn in case.messages]
     material = {"rubric": rubric, "input": turns if len(turns) > 1 else case.input, "answer": output}
     said = "\n".join([turn["content"] for turn in turns]) or case.input

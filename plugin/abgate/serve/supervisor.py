@@ -23,7 +23,7 @@ from abgate.serve.gateway import Gateway
 from abgate.serve.worker import serve
 
 _RESPAWN_SECONDS = 0.5  # so that a worker which cannot start does not spin
-_EXTRA_SHUTDOWN_SECONDS = 50  # beyond the grace period: for the last hooks, and for a store that is away
+_EXTRA_SHUTDOWN_SECONDS = 50  # beyond the grace period: for the last hooks, and for an unavailable store
 
 log = logging.getLogger("abgate.serve")
 
@@ -99,7 +99,7 @@ class Supervisor:
             os.kill(worker.process.pid, signal.SIGHUP)
 
     def _read_messages(self) -> str | None:
-        """Take what the workers have to say. Returns why one has ended, if one has."""
+        """Read the workers' messages. Returns why a worker has exited, if one has."""
         readable = wait([worker.pipe for worker in self._workers], timeout=0.1)
         for worker in self._workers:
             if worker.pipe not in readable:

@@ -13,7 +13,7 @@ _MAX_USES = 50  # of one request id; past it, the id is not searched for
 
 
 async def pair_with_thumbs(transaction: Transaction, revision: str, request_ids: Iterable[str]) -> None:
-    """An id under which several answers were scored gives no pair: the thumb may be about any of them."""
+    """A request id with several scored answers is skipped, since the thumb could be about any of them."""
     rows = await transaction.fetch_among(
         f"""SELECT s.id, s.unit, s.variant, s.score, s.score_revision, s.passed, r.value, s.counted_thumb
             FROM ai_ratings r CROSS JOIN ai_online_scores s

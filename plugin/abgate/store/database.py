@@ -57,7 +57,7 @@ class Transaction(Reader):
     async def insert_storable(
         self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = ""
     ) -> None:
-        """The same, for rows that are known to hold only what is storable."""
+        """Like `insert`, for rows whose values have already been passed through `storable`."""
 
     @abstractmethod
     async def continue_ids(self, table: str) -> None:
@@ -92,7 +92,7 @@ def placeholders(how_many: int, after: int = 0) -> str:
 
 
 def storable(value: Any) -> Any:
-    """PostgreSQL refuses NUL, and both refuse half an emoji or a number beyond 64 bits."""
+    """Make a value safe to store: no NUL, no lone surrogate, and no integer beyond 64 bits."""
     if isinstance(value, str):
         if not value.isascii():
             value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -110,7 +110,7 @@ def _count_one(
     items: Sequence[Counted],
     count: Callable[[Ledger, Sequence[Counted]], None],
 ) -> tuple[Ledger, _EncodedLedger] | None:
-    """If `count` raises, it is a bug. It is logged, and the items that cause it go uncounted."""
+    """Count `items`. If `count` raises, log the bug and count all but the items that trigger it."""
 
     def counted(start: _EncodedLedger, some: Sequence[Counted]) -> tuple[Ledger, _EncodedLedger]:
         ledger = start.decode()

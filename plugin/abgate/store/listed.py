@@ -88,7 +88,7 @@ async def read_listed(reader: Reader, ids: Sequence[int]) -> list[ListedRequest]
 
 
 class _Uses:
-    """A caller may send one id many times. What was recorded belongs to the latest use before it."""
+    """A caller may reuse a request id. Each record belongs to the latest request before it with that id."""
 
     def __init__(self, assignments: list[StoredAssignment]) -> None:
         self._of_id = grouped(assignments, attrgetter("request_id", "experiment"))

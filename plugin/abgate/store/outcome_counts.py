@@ -33,7 +33,7 @@ async def revisions_with(reader: Reader, units: Collection[str]) -> dict[str, li
 async def count_outcomes(
     transaction: Transaction, revisions: Mapping[str, Sequence[str]], metrics: Mapping[str, Metric]
 ) -> None:
-    """Work out anew the values of these units, each in its `revisions`."""
+    """Recompute the outcome values of these units, in each of their `revisions`."""
     outcomes = defaultdict(list)
     for unit, *outcome in await transaction.fetch_among(
         "SELECT unit, metric, at, slack, value FROM ai_outcomes WHERE unit IN ({among})", sorted(revisions)

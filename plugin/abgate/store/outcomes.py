@@ -94,10 +94,10 @@ def _merge(stored: Sequence[Row], outcomes: Sequence[UnitOutcome]) -> _Merged:
 
 
 async def _units_of_requests(transaction: Transaction, ids: Collection[str]) -> dict[str, str]:
-    """By request id, the units of requests that have no record under that id.
+    """Find units by request id, for outcomes whose id is not itself a known unit.
 
-    A request that thinks belongs to its conversation. One with a generated id has no record if no outcome
-    metric was declared at its time, and gets one now.
+    A request with extended thinking is assigned by its conversation. One with a generated id has no unit
+    record if no outcome metric was declared at the time, so it gets one now.
     """
     rows = await transaction.fetch_among(
         """SELECT request_id, unit, keyed_by, revision, created_at, variant

@@ -103,7 +103,7 @@ class Postgres(Database):
             return await connection.has_table(name)
 
     async def prepare(self) -> None:
-        """It needs nothing."""
+        """PostgreSQL needs no lasting settings."""
 
     @asynccontextmanager
     async def write(self) -> AsyncIterator[Transaction]:
@@ -121,7 +121,7 @@ class Postgres(Database):
         return int(total or 0)
 
     async def erase_deleted(self) -> bool:
-        """That is the work of the server's autovacuum."""
+        """Nothing to do: the server's autovacuum does it."""
         return True
 
     async def close(self) -> None:
@@ -143,7 +143,7 @@ class Postgres(Database):
             if connection is not None:
                 with suppress(asyncpg.InterfaceError):  # the pool has already taken back one that was closed
                     connection.terminate()
-                if isinstance(error.__cause__, OSError):  # each idle one would take as long to find out
+                if isinstance(error.__cause__, OSError):  # the idle connections are probably dead too
                     await self._readers.expire_connections()
                     await self._writer.expire_connections()
             raise

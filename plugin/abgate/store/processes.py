@@ -10,7 +10,7 @@ ALIVE = f"SELECT id FROM abgate_processes WHERE seen_at > {{now}} - {HEARTBEAT_T
 
 
 async def heartbeat(transaction: Transaction, process: str, generation: int | None) -> int:
-    """Say that `process` is alive. Returns the number of the last batch that it wrote."""
+    """Record a heartbeat. Returns the number of the last batch that the process wrote."""
     batch: int = await transaction.fetch_value(
         """INSERT INTO abgate_processes (id, seen_at, generation) VALUES ($1, {now}, $2)
            ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, generation = excluded.generation
@@ -22,7 +22,7 @@ async def heartbeat(transaction: Transaction, process: str, generation: int | No
 
 
 async def keep_alive(transaction: Transaction, process: str) -> None:
-    """Say that `process` is alive, ahead of its next heartbeat."""
+    """Record a heartbeat early, without changing the generation."""
     await transaction.execute(
         """INSERT INTO abgate_processes (id, seen_at) VALUES ($1, {now})
            ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at""",
@@ -35,7 +35,7 @@ async def mark_batch(transaction: Transaction, process: str, batch: int) -> None
 
 
 async def deregister(transaction: Transaction, process: str) -> None:
-    """Sign off, and forget the processes that died more than a week ago."""
+    """Remove this process, and those that died more than a week ago."""
     await transaction.execute(
         "DELETE FROM abgate_processes WHERE id = $1 OR seen_at < {now} - 604800", process
     )

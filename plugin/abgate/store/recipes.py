@@ -37,7 +37,7 @@ class RunRequest(Struct, frozen=True, omit_defaults=True):
 
 
 class RunTarget(Struct, frozen=True):
-    """What each case is put to: a variant, or a single alias. A variant's `params` override the eval's."""
+    """What each case runs against: a variant, or a single alias. A variant's `params` override the eval's."""
 
     variant: str | None
     model: str

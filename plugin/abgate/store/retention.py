@@ -54,7 +54,7 @@ class Retention:
         while await self._database.fetch(expired, before):
             self._must_erase |= table in ("ai_captures", "ai_feedback")  # which hold users' text
             async with self._database.write() as transaction:
-                # Look again: another process may have deleted them, and SQLite gives their ids to new rows.
+                # Select again under the lock: another process may have deleted them, and SQLite reuses ids.
                 ids = [row[0] for row in await transaction.fetch(expired, before)]
                 await _delete_rows(transaction, table, ids)
             await asyncio.sleep(PAUSE_FOR_OTHER_WRITERS)

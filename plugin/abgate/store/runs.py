@@ -111,7 +111,7 @@ class _RunRow(Struct, frozen=True):
         )
 
 
-# A run whose process has died cannot say so itself.
+# An unfinished run whose process has no heartbeat is reported as interrupted.
 _RUNS = f"""(SELECT id, eval_name, experiment, revision, total, counts, promotion, error, rescored_from,
                     created_at, finished_at,
                     CASE WHEN status = 'running' AND process NOT IN ({ALIVE})

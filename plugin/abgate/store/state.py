@@ -13,7 +13,7 @@ from abgate.store.pages import Page, Paging, read_page, select
 
 
 class Ruling(Struct, frozen=True):
-    """A promotion, a pause or a drop. It holds only while the catalog still gives the same `basis`."""
+    """A promotion, a pause or a drop. It is valid while the variant's hash still equals `basis`."""
 
     experiment: str
     variant: str
@@ -28,7 +28,7 @@ class Ruling(Struct, frozen=True):
 class RampProgress(Struct, frozen=True):
     experiment: str
     share: float  # not the step's number, which an edit of the steps would give another meaning
-    revision: str  # another one has no evidence yet, so the step begins again
+    revision: str  # a new revision has no evidence yet, so it restarts the step
     since: float = field(default_factory=time)
 
 

@@ -1,4 +1,4 @@
-"""Which events each webhook's receiver is still owed. A receiver is known by a hash of its address."""
+"""The events still to be delivered to each webhook. A receiver is identified by a hash of its URL."""
 
 from collections.abc import Collection
 from contextlib import suppress

@@ -18,13 +18,13 @@ from abgate.store.database import Database
 
 BATCH_SECONDS = 0.25
 _LARGEST_BATCH = 4096
-_SHUTDOWN_SECONDS = 20  # to wait for a store that is away
+_SHUTDOWN_SECONDS = 20  # to wait for an unavailable store
 
 log = logging.getLogger("abgate.store")
 
 
 class Writer:
-    """Its batches also carry this process's heartbeat, and the `generation` that it serves."""
+    """Each batch also records this process's heartbeat, and the `generation` that it serves."""
 
     def __init__(self, database: Database, limit: int) -> None:
         self.process = token_hex(8)
@@ -96,7 +96,8 @@ class Writer:
 
     async def _write_what_is_queued(self) -> bool:
         try:
-            done = self._finished + self.depth  # what is queued meanwhile waits, or feedback would starve
+            # Rows queued after this point wait, so feedback is not starved.
+            done = self._finished + self.depth
             has_feedback = await self._write_batch()
             while self._finished < done:
                 has_feedback = await self._write_batch()

@@ -34,7 +34,7 @@ class Assigner:
         ]
 
     def assign(self, key: str, is_keyed: bool) -> Served:
-        """A request that lacks the key which the test assigns by is no unit, and gets the control."""
+        """A request without the key that `assign_by` names gets the control, and is not counted as a unit."""
         control = self._test.control
         variant = drawn = self._test.split.pick(key) if is_keyed else control
         if self._promoted and self._promoted.name not in self._paused:

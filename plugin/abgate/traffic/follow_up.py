@@ -33,7 +33,7 @@ log = logging.getLogger("abgate.sampling")
 
 @dataclass(slots=True)
 class Sample:
-    """What one request was drawn for. `document` is the request before any variant changed it."""
+    """The work that a request was sampled for. `document` is the request before the variant was applied."""
 
     document: Document
     scores: list[str]
@@ -122,7 +122,10 @@ class FollowUp:
             return _Scored(None, error.summary)
 
     async def _shadow(self, shadow: Selection, case: Case, control_output: Output, names: list[str]) -> None:
-        """Where the control's answer is judged only for the pair, that cost is the shadow's too."""
+        """Call and score one shadow.
+
+        If the control is judged only for this pair, the shadow bears that cost.
+        """
         if (output := await self._answer_as(shadow)) is None:
             return
         scores = {}
@@ -155,7 +158,7 @@ class FollowUp:
         return reply.output if reply else None
 
     async def _send_copy(self, alias: str, document: Document, headers: dict[str, str]) -> Reply:
-        """A conversation's earlier turns were answered under the control's prompt, which may be refused."""
+        """Retry once if the provider rejects earlier turns because they were made under another prompt."""
         try:
             return await self._models.send(alias, document, headers)
         except ModelError as error:

@@ -97,7 +97,7 @@ class Metrics:
         self._series[experiment, variant].selections.inc()
 
     def observe(self, rows: Iterable[Assignment]) -> None:
-        """Many at a time, since each change of a series takes a lock."""
+        """Takes a batch, because each update of a series takes a lock."""
         for (experiment, variant, role, outcome), alike in grouped(rows, _SERIES).items():
             cost = sum([row.cost or 0 for row in alike])
             if role == "shadow":

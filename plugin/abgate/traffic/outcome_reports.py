@@ -62,7 +62,8 @@ class ReportReader:
 
     def _key(self, text: str) -> int:
         digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8, salt=self._salt).digest()
-        return int.from_bytes(digest) >> 2  # which leaves room to number a file's equal rows
+        # Leaves headroom, so that a file's identical rows can get consecutive keys.
+        return int.from_bytes(digest) >> 2
 
 
 def read_value(given: float | str | None) -> float:

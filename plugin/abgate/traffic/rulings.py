@@ -1,4 +1,4 @@
-"""What a promotion or a pause rests on, and whether a catalog still gives that."""
+"""The hashes that a promotion or a pause depends on, and whether they still match a catalog."""
 
 from collections import Counter
 
@@ -17,7 +17,7 @@ def rivals(test: ResolvedTest, promoted: str) -> list[str]:
 
 
 def why_promotion_ends(catalog: Catalog, promotion: Ruling) -> str | None:
-    """None while it holds. Weights may move, and losers may go or be renamed: none of that is news."""
+    """None while it is valid. Changing weights, or removing or renaming a loser, does not end it."""
     variant = _variant_of(catalog, promotion)
     if variant is None:
         return _gone(catalog, promotion)

@@ -31,7 +31,7 @@ class Sampler:
         self._waiting_bytes = 0
 
     def choose(self, exchange: Exchange, selection: Selection) -> None:
-        """At random, and never by the request's id, which a caller may keep the same or pick."""
+        """Sample at random, not by request id, which a caller can fix or choose."""
         test = selection.test
         scores = [
             name

@@ -109,7 +109,7 @@ class Selection:
         )
 
     def _unit_id(self, exchange: Exchange) -> str | None:
-        """A conversation's key is the user's own text, and a request's id does not stand for a user."""
+        """The id for `keep_unit_ids`. Never a conversation's key, which is the user's own text."""
         if self.keyed_by in ("request_id", "generated_id"):
             return exchange.request_id if self.test.spec.assign_by == "request_id" else None
         return None if self.keyed_by == "conversation" else storable(str(exchange.key)[:1024])
@@ -149,7 +149,7 @@ def select_variant(exchange: Exchange, snapshot: Snapshot, salt: bytes) -> Selec
 
 
 def _differs_only_in_request_fields(variant: ResolvedVariant, control: ResolvedVariant) -> bool:
-    """Then it depends on the request whether the two send anything different."""
+    """Whether only params or tools differ, so that some requests may be identical to the control's."""
     ours, theirs = variant.part_hashes, control.part_hashes
     return (
         variant.content_hash != control.content_hash

@@ -1,11 +1,11 @@
-"""Whose request this is: the key that the split goes by."""
+"""A request's unit: the key that the split hashes."""
 
 from hashlib import blake2b
 
 from abgate.evidence.records import KeyedBy
 from abgate_hooks import Exchange
 
-# One emoji makes a Python string take four bytes for each character, so a key can far outgrow its request.
+# Keys are truncated: a Python string can take four bytes a character, far more than the request did.
 _LONGEST_KEY = 1 << 22
 _LONGEST_KEPT_KEY = 4096
 

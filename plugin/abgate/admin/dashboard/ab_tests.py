@@ -101,7 +101,7 @@ async def show_test(rollout: Rollout, database: Database, writer: Writer, given:
 
 
 def _restart(known: Sequence[Revision]) -> tuple[Revision, Revision] | None:
-    """The current revision and an earlier one, for as long as that holds more evidence than all since."""
+    """The current revision and an earlier one, while the earlier has more requests than all later ones."""
     for place, earlier in enumerate(known[1:], 1):
         if known[0].current and earlier.requests > sum(each.requests for each in known[:place]):
             return known[0], earlier

@@ -1,4 +1,4 @@
-"""What the forms offer to choose from, as values with their words, and what they begin with."""
+"""The options of the forms' select fields, as values with labels, and their defaults."""
 
 from abgate.catalog.prompts import ResolvedPrompt
 from abgate.catalog.resolved import Catalog
@@ -39,6 +39,6 @@ def promoted_versions(snapshot: Snapshot, prompt_name: str) -> dict[str, str]:
 
 
 def current_version(snapshot: Snapshot, prompt_name: str) -> ResolvedPrompt:
-    """The one to beat: a promoted version, else the one in effect."""
+    """The baseline: a promoted version, else the one in effect."""
     promoted = next(iter(promoted_versions(snapshot, prompt_name).values()), None)
     return snapshot.catalog.prompts.resolve(f"{prompt_name}/{promoted}" if promoted else prompt_name)

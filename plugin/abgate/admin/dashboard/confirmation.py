@@ -1,4 +1,4 @@
-"""What every confirmation of a test carries, so that one that was left open cannot act on something else."""
+"""The fields of every confirmation form, which keep a stale page from acting on a changed test."""
 
 from dataclasses import replace
 from functools import partial

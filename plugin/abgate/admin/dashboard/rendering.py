@@ -115,7 +115,7 @@ class Renderer:
             try:
                 async for piece in text:
                     await response.write(_encoded(piece))
-            except StoreError:  # too late for a page, and half a file must not pass for the whole
+            except StoreError:  # the headers are sent, so abort: a partial file must not look complete
                 if request.transport:
                     request.transport.abort()
         return response

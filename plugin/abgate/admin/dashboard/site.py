@@ -214,7 +214,7 @@ def _is_from_another_site(request: web.Request) -> bool:
 
 
 def _refuse_other_sites(request: web.Request) -> None:
-    """Even with a Bearer token: a proxy that adds one to every request makes it as easy to borrow."""
+    """Refuse cross-site posts even with a Bearer token, which a proxy in front may add to every request."""
     if _is_from_another_site(request):
         raise ForbiddenError("this form was sent from another site")
 
@@ -225,7 +225,7 @@ def _require_csrf(request: web.Request) -> None:
 
 
 def _is_https(request: web.Request) -> bool:
-    """Any of these may be believed, since a false claim only makes the claimant's own cookie stricter."""
+    """These headers need no trust: a false one only makes the sender's own cookie stricter."""
     claims = [request.scheme, request.headers.get(hdrs.ORIGIN, "")]
     claims += [request.headers.get(hdrs.X_FORWARDED_PROTO, "")]
     claims += [hop.get("proto", "") for hop in request.forwarded]

@@ -1,4 +1,4 @@
-"""What every template is told beside its own context: who is looking, and what they typed."""
+"""The context that every template gets: the signed-in person, and the form as it was submitted."""
 
 from dataclasses import dataclass, field
 

@@ -143,7 +143,7 @@ def _words(text: str) -> set[str]:
 
 
 def _plain(text: str | None) -> str:
-    """Without the differences that nobody can see: how an accent or a line break is encoded."""
+    """Normalize the encoding of accents and line breaks."""
     return _normalized("NFC", text or "").replace("\r\n", "\n")
 
 
