@@ -140,3 +140,24 @@ def test_no_csv_is_written_under_a_workbooks_name(tmp_path):
     with pytest.raises(InputError, match="writes no workbooks"):
         write_table(tmp_path / "f.xlsx", RECORDS)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("before", "line"), [("", 1), ("\ufeff", 1), ("Here are the cases:\r\n\r\n", 3)])
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [("csv", "input\nq"), ("jsonl", '{"input": "q"}'), ("json", '[{"input": "q"}]'), ("yaml", "- input: q")],
+)
+def test_a_markdown_fence_around_the_rows_is_named(saved, kind, text, before, line):
+    with pytest.raises(InputError, match=f"line {line}: a Markdown code fence"):
+        rows_of(saved(f"cases.{kind}", f"{before}```{kind}\n{text}\n```\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", 'input\n"Fix:\n```sh\nls\n```"'),
+        ("a.yaml", "- input: |-\n    Fix:\n    ```sh\n    ls\n    ```"),
+    ],
+)
+def test_a_fence_inside_a_cell_is_its_text(saved, name, text):
+    assert rows_of(saved(name, text)) == [{"input": "Fix:\n```sh\nls\n```"}]

@@ -21,6 +21,7 @@ from itertools import islice
 from pathlib import Path
 
 from abgate.datasets.cells import as_cell
+from abgate.datasets.fences import refuse_fence
 from abgate.datasets.records import Placed, json_lines, json_list, yaml_list
 from abgate.datasets.sheets import WORKBOOKS, read_sheet, sheet_text
 from abgate.datasets.spool import Spool
@@ -49,10 +50,12 @@ def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
     """A column with the same `variable_name` as one of `wanted` is spelled as it is there."""
     suffix = path.suffix.lower()
     if suffix in (*_JSON_LINES, ".json"):
+        refuse_fence(path)
         return _of_records(
             path, partial(json_list if suffix == ".json" else json_lines, TextFile(path)), wanted
         )
     if suffix in _YAML:
+        refuse_fence(path)
         records = yaml_list(path)
         return _of_records(path, lambda: records, wanted)
     sheet = read_sheet(path, wanted=wanted)

@@ -10,6 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Protocol
 
+from abgate.datasets.fences import refuse_fence
 from abgate.datasets.layout import (
     SAMPLE_ROWS,
     Layout,
@@ -140,6 +141,7 @@ def _read_workbook(path: Path, wanted: Collection[str]) -> Sheet:
 
 def _read_csv(path: Path, wanted: Collection[str]) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    refuse_fence(path)
     text = TextFile(path)
     with text.open(newline="") as file:
         lines = file.readlines(_HEAD)
