@@ -6,6 +6,7 @@ from abgate.errors import InputError
 from abgate.evals.planning import plan_job
 from abgate.loading import load_catalog
 from abgate.store.recipes import RunRequest
+from abgate_hooks import Output, ToolCall
 from tests.harness import make_config, write_config
 
 
@@ -174,6 +175,32 @@ async def test_the_expected_answer_may_be_called_ideal_or_be_the_last_turn(job):
     lines = [json.dumps({"messages": turns}) for turns in ([question, answer], [question])]
     with pytest.raises(InputError, match="line 2: the conversation does not end"):
         await job("\n".join(lines), "cases.jsonl")
+
+
+def calling(*numbers):
+    calls = [{"function": {"name": "lookup", "arguments": {"number": number}}} for number in numbers]
+    return {"role": "assistant", "content": "Let me see.", "tool_calls": calls}
+
+
+@pytest.mark.parametrize(
+    ("in_file", "scorer"), [(True, None), (True, "contains"), (True, "tool_call"), (False, None)]
+)
+async def test_a_last_tool_call_is_the_expected_one(job, in_file, scorer):
+    question = {"role": "user", "content": "Where is it?"}
+    endings = [calling(17), calling(17, 18), {"role": "assistant", "content": "Here."}]
+    cases = [{"input": [question, last]} for last in endings]
+    source = {"content": json.dumps(cases), "file": "cases.json"} if in_file else {"golden_set": cases}
+    made = await job(**source, **({"scorer": scorer} if scorer else {}))
+
+    async def passes(text, *numbers):
+        output = Output(text, tuple(ToolCall("lookup", json.dumps({"number": n}), "c") for n in numbers))
+        return [(await case.scores["answer"].score(case.case, output, None)).passed for case in made.cases]
+
+    assert [list(case.messages) for case in made.cases] == [[question]] * 3
+    assert await passes("", 17) == [True, False, False]
+    assert await passes("", 18, 17) == [True, True, False]
+    assert await passes("", 19) == [False, False, False]
+    assert await passes("Here.") == [False, False, True]
 
 
 async def test_a_cases_own_tools_take_the_place_of_the_evals(job):

@@ -26,6 +26,7 @@ from abgate.template import fill, is_name, placeholders, variables
 from abgate_hooks.dialects.content import last_user_text
 
 DEFAULT_SCORE = "answer"  # the name of a score that the config gives none
+_LAST_CALL = ScoreRule(scorer="tool_call", options={"arguments": "{{arguments}}"})
 _INPUT_COLUMNS = ("input", "text", "question", "query", "user_input", "messages", "prompt")
 _EXPECTED_COLUMNS = (
     "expected",
@@ -75,6 +76,7 @@ class Cases:
         self._found: list[Finding] = []
         self._bound: dict[str, BoundScore | str] = {}  # or what is wrong with the rule
         self._inline: list[EvalCase] = []
+        self._call_scores: Mapping[str, BoundScore] = {}  # for conversations that end with a tool call
         self._input = spec.input or "{{input}}"
         if bool(spec.dataset) == bool(spec.golden_set):
             given = "has both; keep one" if spec.dataset else "is empty or missing"
@@ -97,7 +99,8 @@ class Cases:
         id_column = next((name for name in self.columns if name.lower() == "id"), "id")
         for place, row in self._rows:
             asked, where = _filled(self._input, row), f"{self._spec.dataset}, {place}: "
-            yield _case(row.get(id_column, "").strip(), asked, row, self._scores, ("dataset",), where)
+            scores = self._call_scores if self._call_scores and row["arguments"] else self._scores
+            yield _case(row.get(id_column, "").strip(), asked, row, scores, ("dataset",), where)
 
     @property
     def input_columns(self) -> list[str]:
@@ -152,7 +155,7 @@ class Cases:
             return
         expected = self._usual(_EXPECTED_COLUMNS) if spec.expected is None else spec.expected
         if expected is None and self._take_last_turns():
-            expected = "{{expected}}"
+            expected = "none" if spec.scorer == _LAST_CALL.scorer else "{{expected}}"
         choices = ", ".join(self.columns)
         if not self._input:
             self._found.append(
@@ -171,21 +174,27 @@ class Cases:
         self._scores = self._bind_all(rules, expected, lambda name: ("scores", name) if spec.scores else ())
 
     def _take_last_turns(self) -> bool:
-        """Where conversations end with the assistant's turn, move it to a column `expected`."""
+        """Where conversations end with the assistant's turn, move it to `expected` and `arguments`."""
         column = next((name for name in self.input_columns if self._input == f"{{{{{name}}}}}"), None)
-        if column is None or not any(last_answer(row[column]) for _, row in self._rows):
+        if column is None:
             return False
-        if place := next((place for place, row in self._rows if not last_answer(row[column])), None):
-            message = "does not end with a text of the assistant's, as other cases do; give it one"
+
+        def answer_in(row: Row) -> Row:
+            return last_answer(as_messages(row[column]))
+
+        blank = {name: "" for _, row in self._rows for name in answer_in(row)}
+        if not blank:
+            return False
+        for place in islice((place for place, row in self._rows if not answer_in(row)), 1):
+            message = "does not end with a text or a tool call of the assistant's, as others do; give it one"
             self._found.append((("dataset",), f"{self._spec.dataset}, {place}: the conversation {message}"))
         self._rows = Spool(
-            (
-                place,
-                row | {column: as_cell(as_messages(row[column])[:-1]), "expected": last_answer(row[column])},
-            )
+            (place, row | blank | answer_in(row) | {column: as_cell(as_messages(row[column])[:-1])})
             for place, row in self._rows
         )
-        self.columns = [*self.columns, "expected"]
+        self.columns = list(dict.fromkeys([*self.columns, *blank]))
+        if "arguments" in blank and not self._spec.scores:
+            self._call_scores = self._bind_all({DEFAULT_SCORE: _LAST_CALL}, "{{expected}}", lambda _: ())
         return True
 
     def _refuse_near_misses(self) -> None:
@@ -206,6 +215,8 @@ class Cases:
 
     def _golden(self, given: GoldenCase, key: Key) -> EvalCase:
         spec = self._spec
+        if not (spec.scores or given.scores) and spec.expected is None and given.expected is None:
+            given = _expecting_last_turn(given, given.scorer or spec.scorer)
         expected = given.expected if given.expected is not None else spec.expected
         row = {"input": as_cell(given.input), "expected": as_cell(expected)}
         # Through the row, so that braces in a case's own `expected` are never read as a template.
@@ -253,6 +264,16 @@ class Cases:
 
     def _usual(self, names: Sequence[str]) -> str | None:
         return next((f"{{{{{name}}}}}" for name in names if name in self.columns), None)
+
+
+def _expecting_last_turn(given: GoldenCase, scorer: str | None) -> GoldenCase:
+    """A scorer that is named may need no expected answer: a last text is then the start of the answer."""
+    answer = {} if isinstance(given.input, str) else last_answer(given.input)
+    if "arguments" in answer:
+        given = replace(given, scorer=_LAST_CALL.scorer, options={"arguments": answer["arguments"]})
+    elif scorer or not answer:
+        return given
+    return replace(given, input=given.input[:-1], expected=answer["expected"])
 
 
 def _case(

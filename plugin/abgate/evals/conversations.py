@@ -5,7 +5,7 @@ from typing import Any
 
 from abgate.datasets.cells import as_cell, read_list
 from abgate.models.calls import Message
-from abgate_hooks.dialects.content import as_object, as_objects, text_of
+from abgate_hooks.dialects.content import as_object, as_objects, chat_tool_calls, text_of
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 _PARTS = ("text", "image_url")
@@ -45,7 +45,15 @@ def objects_in(cell: str) -> list[dict[str, Any]]:
     return items if all(isinstance(item, dict) for item in items) else []
 
 
-def last_answer(cell: str) -> str:
-    """The text of the last turn, if that is the assistant's."""
-    last = as_messages(cell)[-1]
-    return text_of(last.get("content")) if last["role"] == "assistant" else ""
+def last_answer(messages: Sequence[Message]) -> dict[str, str]:
+    """What the last turn says, if it is the assistant's: `expected`, and for tool calls their `arguments`."""
+    last = messages[-1] if messages else {}
+    if last.get("role") != "assistant":
+        return {}
+    if calls := chat_tool_calls(last):
+        names, arguments = [call.name for call in calls], ", ".join(call.arguments for call in calls)
+        if len(calls) == 1:
+            return {"expected": names[0], "arguments": arguments}
+        return {"expected": as_cell(names), "arguments": f"[{arguments}]"}
+    text = text_of(last.get("content"))
+    return {"expected": text} if text else {}
