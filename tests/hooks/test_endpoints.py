@@ -69,6 +69,16 @@ async def test_a_background_response_is_fetched_from_whichever_provider_holds_it
                 await client.responses.retrieve("resp_unknown")
 
 
+async def test_a_background_response_can_be_cancelled_and_deleted(client):
+    queued = await client.responses.create(model="chat", input="hello", background=True)
+
+    assert (await client.responses.cancel(queued.id)).status == "cancelled"
+    assert (await client.responses.retrieve(queued.id)).status == "cancelled"
+    await client.responses.delete(queued.id)
+    with pytest.raises(openai.NotFoundError):
+        await client.responses.cancel(queued.id)
+
+
 async def test_what_could_not_be_fetched_is_never_paid_for(client, provider):
     with pytest.raises(openai.NotFoundError):
         await client.batches.create(completion_window="24h", endpoint="/v1/responses", input_file_id="file-1")

@@ -82,8 +82,10 @@ class SimulatedProvider:
         self._record = record
         app = web.Application(client_max_size=2 * MAX_BODY)
         self._background: dict[str, Json] = {}
-        app.router.add_post("/{path:.*}", self._serve)
         app.router.add_get("/v1/responses/{id}", self._fetch)
+        app.router.add_delete("/v1/responses/{id}", self._delete)
+        app.router.add_post("/v1/responses/{id}/cancel", self._cancel)
+        app.router.add_post("/{path:.*}", self._serve)
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
 
     async def __aenter__(self) -> "SimulatedProvider":
@@ -132,8 +134,20 @@ class SimulatedProvider:
         return web.json_response(answer, headers=script.headers)
 
     async def _fetch(self, request: web.Request) -> web.Response:
+        return web.json_response(self._stored(request))
+
+    async def _cancel(self, request: web.Request) -> web.Response:
+        answer = {**self._stored(request), "status": "cancelled", "output": []}
+        self._background[answer["id"]] = answer
+        return web.json_response(answer)
+
+    async def _delete(self, request: web.Request) -> web.Response:
+        answer = self._background.pop(self._stored(request)["id"])
+        return web.json_response({"id": answer["id"], "object": "response", "deleted": True})
+
+    def _stored(self, request: web.Request) -> Json:
         if answer := self._background.get(request.match_info["id"]):
-            return web.json_response(answer)
+            return answer
         raise RESPONSES.error(Rejection(404, "There is no such response.", code="simulated"))
 
 
