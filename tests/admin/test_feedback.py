@@ -47,9 +47,33 @@ async def test_an_id_that_several_answers_share_counts_for_none(serve, provider,
     provider.respond = lambda request: Scripted("Hello.", id="chatcmpl-same")
     await asyncio.gather(gateway.chat(), gateway.chat())
 
-    await rate(gateway, "chatcmpl-same")
-
+    assert "several answers have this id" in (await rate(gateway, "chatcmpl-same"))["warning"]
     assert await ratings(gateway) == {}
+
+
+@pytest.mark.parametrize(
+    ("test", "said"), [({"assign_by": "user"}, "lacked the key"), ({"exposure": 0}, "exposure")]
+)
+async def test_feedback_on_a_request_outside_the_test_says_so(serve, store, test, said):
+    gateway = await serve(store=store, test=test)
+    answer = await gateway.chat()
+
+    for given_id in (answer.headers["x-request-id"], (await answer.json())["id"]):
+        assert said in (await rate(gateway, given_id))["warning"]
+    assert await rate(gateway, "unknown\0") == {"status": "accepted"}
+    assert await ratings(gateway) == {}
+
+
+async def test_a_request_with_a_bad_key_takes_no_rating(serve, provider, store):
+    gateway = await serve(store=store, kind="gateway")
+    answered = await gateway.chat(request_id="used twice")
+    provider.respond = lambda request: Scripted("Invalid key.", status=401)
+    for request_id in ("refused", "used twice"):
+        await gateway.chat(request_id=request_id)
+
+    assert "the caller's own key" in (await rate(gateway, "refused", "thumbs_down"))["warning"]
+    assert await rate(gateway, "used twice") == {"status": "accepted"}
+    assert await ratings(gateway) == {answered.headers["x-abgate-variant"]: (1, 1)}
 
 
 async def test_a_bodys_id_finds_its_own_unit_when_callers_share_a_request_id(serve):

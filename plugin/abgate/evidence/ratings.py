@@ -32,12 +32,16 @@ class Rating(NamedTuple):
         )
 
 
+def is_evidence(role: str, outcome: str) -> bool:
+    return role in ("assigned", "promoted") and outcome != "rejected"
+
+
 def as_rating(
-    label: str, value: float | None, *, request_id: str, unit: str, variant: str, role: str
+    label: str, value: float | None, *, request_id: str, unit: str, variant: str, role: str, outcome: str
 ) -> Rating | None:
     """None for a remark without a value, and for feedback on a request that is no evidence."""
     metric, value = (THUMBS, THUMB_VALUES[label]) if label in THUMB_VALUES else (label, value)
-    if value is None or role not in ("assigned", "promoted"):
+    if value is None or not is_evidence(role, outcome):
         return None
     return Rating(request_id, unit, variant, metric, value, after_promotion=role == "promoted")
 

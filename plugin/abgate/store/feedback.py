@@ -14,7 +14,7 @@ from abgate.evidence.ledger import Ledger
 from abgate.evidence.ratings import Rating, RatingKey, as_rating
 from abgate.store.agreement import pair_with_thumbs
 from abgate.store.counting_rules import CountingRules
-from abgate.store.database import Database, Reader, Row, Transaction
+from abgate.store.database import Database, Reader, Row, Transaction, storable
 from abgate.store.ledger import count_safely
 from abgate.store.request_index import index_feedback, is_latest_use
 from abgate.store.requests import request_answered_by
@@ -23,6 +23,7 @@ from abgate.store.unmatched import stored_size, trim_feedback
 _AT_ONCE = 512
 _BY_REQUEST_ID = is_latest_use("ai_experiment_assignments", "a", of="f")
 _BY_RESPONSE_ID = f"a.id = {request_answered_by('f.request_id')}"
+_LATEST_LAST = "a.outcome <> 'rejected', a.id"  # a rejected request had no answer to rate
 
 Label = Annotated[str, Meta(min_length=1, max_length=256, pattern=r"\S")]
 Text = Annotated[str, Meta(max_length=100_000)]
@@ -49,6 +50,7 @@ class _Joined(NamedTuple):
     variant: str
     revision: str
     role: str
+    outcome: str
     unit: str
 
     @property
@@ -60,7 +62,14 @@ class _Joined(NamedTuple):
             unit=self.unit,
             variant=self.variant,
             role=self.role,
+            outcome=self.outcome,
         )
+
+
+class RatedRequest(NamedTuple):
+    experiment: str
+    role: str
+    outcome: str
 
 
 class Inbox:
@@ -90,6 +99,27 @@ class Inbox:
         finally:
             if self._gathering and self._gathering[0] is rows:
                 self._gathering = None
+
+
+async def requests_with_id(reader: Reader, request_id: str) -> list[RatedRequest]:
+    """Those that feedback under this id may be about: its latest use in each test."""
+    rows = await reader.fetch(
+        f"""SELECT a.experiment, a.role, a.outcome FROM (SELECT CAST($1 AS TEXT) AS request_id) f
+            JOIN ai_experiment_assignments a ON {_BY_REQUEST_ID}
+            WHERE a.role <> 'shadow' ORDER BY {_LATEST_LAST}""",
+        storable(request_id),
+    )
+    return list({row[0]: RatedRequest(*row) for row in rows}.values())
+
+
+async def requests_with_answer(reader: Reader, response_id: str) -> list[RatedRequest]:
+    """Up to two of those whose answer had this id in its body."""
+    rows = await reader.fetch(
+        """SELECT experiment, role, outcome FROM ai_experiment_assignments
+           WHERE response_id = $1 AND role <> 'shadow' LIMIT 2""",
+        storable(response_id),
+    )
+    return [RatedRequest(*row) for row in rows]
 
 
 async def count_unmatched(reader: Reader) -> int:
@@ -146,10 +176,10 @@ async def _join(
     transaction: Transaction, ids: list[int], condition: str, test_of: Mapping[str, str]
 ) -> list[_Joined]:
     rows = await transaction.fetch_among(
-        f"""SELECT f.id, a.request_id, f.label, f.value, a.experiment, a.variant, a.revision, a.role, a.unit,
-                   f.model
+        f"""SELECT f.id, a.request_id, f.label, f.value, a.experiment, a.variant, a.revision, a.role,
+                   a.outcome, a.unit, f.model
             FROM ai_feedback f JOIN ai_experiment_assignments a ON {condition}
-            WHERE f.id IN ({{among}}) AND a.role <> 'shadow' ORDER BY f.id, a.id""",
+            WHERE f.id IN ({{among}}) AND a.role <> 'shadow' ORDER BY f.id, {_LATEST_LAST}""",
         ids,
     )
     latest = {}
