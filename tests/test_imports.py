@@ -38,6 +38,12 @@ def test_imports_go_one_way():
     assert [(module, used) for module, used in imports() if rank(used) > rank(module)] == []
 
 
+def test_only_the_rollout_package_writes_runtime_state():
+    writes = {"abgate.store.state.write_state", "abgate.store.catalog.write_stored"}
+
+    assert {module.rpartition(".")[0] for module, used in imports() if used in writes} == {"abgate.rollout"}
+
+
 @pytest.mark.parametrize("package", ["abgate.evidence", "abgate.decide"])
 def test_evidence_and_decisions_are_pure(package):
     used = {used.partition(".")[0] for module, used in imports() if module.startswith(package)}

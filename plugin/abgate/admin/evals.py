@@ -9,10 +9,12 @@ from abgate.admin.ab_tests import Experiment
 from abgate.admin.operation import Accepted, Name, Operations
 from abgate.admin.roles import Person
 from abgate.admin.writes import Write, WriteAtRevision
+from abgate.catalog.resolved import Catalog
 from abgate.config.settings import Reference
 from abgate.decide.eval_verdict import Verdict
 from abgate.evals.runs import Runs
-from abgate.rollout import actions, promotion
+from abgate.results.offline_evidence import OfflineEvidence
+from abgate.rollout import actions
 from abgate.rollout.core import Rollout
 from abgate.store.database import Database
 from abgate.store.pages import Paging
@@ -103,6 +105,8 @@ async def cancel_run(runs: Runs, rollout: Rollout, person: Person, given: Cancel
 
 
 @operations.add("POST", "/verdict", needs="read")
-async def give_verdict(rollout: Rollout, given: Experiment) -> Verdict:
+async def give_verdict(
+    offline: OfflineEvidence, database: Database, catalog: Catalog, given: Experiment
+) -> Verdict:
     """Which variant did best in the latest run of each eval, and whether that could be chance."""
-    return await promotion.offline_verdict(rollout, given.experiment)
+    return await offline.verdict(database, catalog, given.experiment)

@@ -22,6 +22,7 @@ MAX_BODY = 1 << 20
 SERVICES: dict[str, Callable[[Runtime], Any]] = {
     "snapshot": lambda runtime: runtime.snapshot,
     "rollout": lambda runtime: runtime.rollout,
+    "offline": lambda runtime: runtime.rollout.offline,
     "catalog": lambda runtime: runtime.catalog,
     "config": lambda runtime: runtime.config,
     "database": lambda runtime: runtime.database,

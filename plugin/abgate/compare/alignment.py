@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from abgate.compare.columns import COST, CUT_OFF, ID, RESPONSE, Column, Columns, examples, quoted_examples
 from abgate.compare.comparison import ComparedRun, Comparison, LeftOut, is_derived_id
-from abgate.compare.headings import USUAL_INPUTS, by_key, is_standard
+from abgate.compare.headings import USUAL_INPUTS, by_key, is_standard, score_heading
 from abgate.compare.results import Grade, Results
 from abgate.compare.scales import Scale, find_scale
 from abgate.errors import InputError
@@ -75,10 +75,6 @@ def _same_scores(results: Sequence[Results]) -> list[dict[str, str]]:
                     f"though {owner.source} has it; run both with the same scores"
                 )
     return [{name: own[key] for key, name in spellings[0].items()} for own in spellings]
-
-
-def score_heading(score: str) -> str:
-    return score if score == "score" else f"{score}_score"
 
 
 def _stated_inputs(tables: Sequence[Columns]) -> list[str]:

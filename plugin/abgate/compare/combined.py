@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter, itemgetter
 
-from abgate.compare.alignment import score_heading
 from abgate.compare.columns import RESPONSE, Column
 from abgate.compare.comparison import ComparedRun, Comparison
-from abgate.compare.headings import by_key, is_standard
+from abgate.compare.headings import by_key, is_standard, score_heading
 from abgate.compare.marks import change_marks
 from abgate.datasets.cells import as_cell
 

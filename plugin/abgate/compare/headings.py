@@ -46,6 +46,10 @@ def by_key(names: Sequence[str]) -> dict[str, str]:
     return found
 
 
+def score_heading(score: str) -> str:
+    return score if score == "score" else f"{score}_score"
+
+
 def is_standard(key: str) -> bool:
     """Whether a column's name alone says that it describes the case."""
     return key in USUAL_INPUTS or key.startswith("expected")

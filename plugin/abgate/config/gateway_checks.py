@@ -88,7 +88,7 @@ class GatewayChecks:
         self._addresses_from_environment(self._providers.keys() - with_base_url)
 
     def _addresses_from_environment(self, unseen: set[str]) -> None:
-        """Reported once, where the provider is first used: an SDK's variable may be meant for others."""
+        """Check addresses from the environment, but only for providers that are in use."""
         for name, alias in self.settings.ai.models.items():
             for key, used in () if alias.ab_test else providers_named(alias):
                 if used in unseen and (provider := self._providers[used]).base_url:

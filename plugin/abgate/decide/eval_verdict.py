@@ -36,7 +36,7 @@ class TopTwo(NamedTuple):
 
     @property
     def rival(self) -> int:
-        """Whom the winner is tested against: the control, unless it is the control."""
+        """What the winner is tested against: the control, or the runner-up if the control wins."""
         return self.runner_up if self.winner == 0 else 0
 
 

@@ -55,6 +55,14 @@ class EvalCase:
         return self.case.messages
 
     @property
+    def input_text(self) -> str:
+        """A lone user's message as it is, and a conversation as its JSON."""
+        match self.messages:
+            case [{"role": "user", "content": str(text)}]:
+                return text
+        return as_cell(self.messages)
+
+    @property
     def tools(self) -> list[dict[str, Any]]:
         """Those in its column `tools`, which take the place of the eval's."""
         return objects_in(self.case.row.get("tools", ""))
@@ -304,7 +312,7 @@ def _placeholders(template: object) -> list[str]:
 def _problem_of(case: EvalCase, input_columns: Sequence[str]) -> str | None:
     if not all(turn.get("role") in ROLES for turn in case.messages):
         return f"each message needs a role: {', '.join(ROLES)}"
-    cells = [case.case.row[name] for name in input_columns]  # a template's own words do not make an input
+    cells = [case.case.row[name] for name in input_columns]  # the template's own text does not count as input
     if (cells and not "".join(cells).strip()) or not any(turn.get("content") for turn in case.messages):
         return "the input is empty; fill it in, or remove the case"
     for name, score in case.scores.items():

@@ -11,7 +11,7 @@ from abgate.decide.promotion import Decision
 from abgate.errors import InputError, StoreError
 from abgate.evals.counting import count_run
 from abgate.evals.pool import for_each_concurrently
-from abgate.evals.runner import Runner, Task, input_text, tasks_of
+from abgate.evals.runner import Runner, Task, tasks_of
 from abgate.pacing import off_loop_batches
 from abgate.store import runs
 from abgate.store.database import Database, storable
@@ -104,7 +104,7 @@ class Execution:
             stored = await self._stored(tasks)
             for task in tasks:
                 result = stored.get((storable(task.case_id), task.target))
-                if result is None or result.input != storable(input_text(task.case)):
+                if result is None or result.input != storable(task.case.input_text):
                     yield task
                 elif result.passed is None or self._earlier != self.run_id:
                     yield task._replace(earlier=result)

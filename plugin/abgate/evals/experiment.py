@@ -79,7 +79,7 @@ class ExperimentResults(list[Record]):
         self.path = path
 
 
-class Experiment:
+class ExperimentFunction:
     def __init__(self, function: Callable[..., Any], concurrency: Concurrency) -> None:
         update_wrapper(self, function)
         self._function = function
@@ -140,11 +140,11 @@ class Experiment:
         return None if returned is None else dict(returned)
 
 
-def experiment(*, concurrency: Concurrency = 8) -> Callable[[Callable[..., Any]], Experiment]:
+def experiment(*, concurrency: Concurrency = 8) -> Callable[[Callable[..., Any]], ExperimentFunction]:
     """Give `function(row, ...)`, which returns a row of results, an `arun` that takes a whole dataset."""
     if concurrency != "auto" and not (isinstance(concurrency, int) and concurrency >= 1):
         raise InputError('concurrency must be "auto", or a number of at least 1')
-    return lambda function: Experiment(function, concurrency)
+    return lambda function: ExperimentFunction(function, concurrency)
 
 
 async def _throttled(call: Callable[[], Awaitable[Record | None]], throttle: Throttle) -> Record | None:

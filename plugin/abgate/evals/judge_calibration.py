@@ -12,7 +12,6 @@ from abgate.errors import InputError, suggest
 from abgate.evals.cases import DEFAULT_SCORE, Cases, EvalCase
 from abgate.evals.failures import Failures
 from abgate.evals.pool import for_each_concurrently
-from abgate.evals.runner import input_text
 from abgate.evidence.agreement import ConfusionMatrix
 from abgate.models.adaptive_limit import INITIAL_LIMIT
 from abgate.models.calls import Ask, ModelError
@@ -104,7 +103,7 @@ class JudgeCalibration:
             self._disagreements[answer.position] = Disagreement(
                 place=case.place.removesuffix(": "),
                 id=case.id or None,
-                input=input_text(case),
+                input=case.input_text,
                 response=response,
                 label=_word(answer.approved),
                 verdict=None if passed is None else _word(passed),

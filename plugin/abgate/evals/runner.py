@@ -33,7 +33,7 @@ class Task(NamedTuple):
     earlier: StoredResult | None = None
 
 
-class _Scored(NamedTuple):
+class _ScoredAttempt(NamedTuple):
     attempt: Attempt | None
     output: Output | None
     scores: dict[str, StoredScore]
@@ -97,7 +97,7 @@ class Runner:
             variant=target.variant,
             model=target.model,
             prompt_version=target.prompt_version,
-            input=input_text(case),
+            input=case.input_text,
             expected=_one_or_all({name: score.expected for name, score in shown.scores.items()}),
             actual=output.text if output else None,
             tool_calls=output.tool_calls if output else (),
@@ -117,7 +117,7 @@ class Runner:
             attempts=[each.attempt for each in tries],
         )
 
-    async def _try(self, task: Task, attempt: Attempt | None, judging: JudgeMeter) -> _Scored:
+    async def _try(self, task: Task, attempt: Attempt | None, judging: JudgeMeter) -> _ScoredAttempt:
         target, error = self.job.targets[task.target], None
         if attempt:
             self._failures.answered(target.model)
@@ -135,7 +135,7 @@ class Runner:
             scores[name] = score = await self._score(name, bound, task, output, judging)
             if score.passed is None:
                 error = error or score.reason
-        return _Scored(attempt, output, scores, error)
+        return _ScoredAttempt(attempt, output, scores, error)
 
     async def _answer(self, target: RunTarget, case: EvalCase) -> Attempt:
         reply, latency_ms = await ask_with_retries(self._ask, self.job.question(target, case), self._policy)
@@ -182,14 +182,6 @@ class Runner:
         is_retried = self._may_ask and task.earlier is not None
         if not (is_retried and _may_be_caused_by_case(error)):
             self._failures.failed(source, task.case_index, error)
-
-
-def input_text(case: EvalCase) -> str:
-    """A lone user's message as it is, and a conversation as its JSON."""
-    match case.messages:
-        case [{"role": "user", "content": str(text)}]:
-            return text
-    return as_cell(case.messages)
 
 
 def _may_be_caused_by_case(error: BaseException) -> bool:

@@ -39,7 +39,7 @@ def is_evidence(role: str, outcome: str) -> bool:
 def as_rating(
     label: str, value: float | None, *, request_id: str, unit: str, variant: str, role: str, outcome: str
 ) -> Rating | None:
-    """None for a remark without a value, and for feedback on a request that is no evidence."""
+    """None for feedback without a value, and for feedback on a request that is outside the test."""
     metric, value = (THUMBS, THUMB_VALUES[label]) if label in THUMB_VALUES else (label, value)
     if value is None or not is_evidence(role, outcome):
         return None

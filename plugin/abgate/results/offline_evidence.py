@@ -12,9 +12,11 @@ from abgate.catalog.resolved import Catalog, ResolvedTest
 from abgate.config.settings import AutoPromotion
 from abgate.decide.case_counts import CaseCounts
 from abgate.decide.eval_promotion import deciding_run, promote_on_evals
+from abgate.decide.eval_verdict import Verdict, verdict
 from abgate.decide.promotion import Decision
-from abgate.errors import InputError
+from abgate.errors import InputError, NotFoundError
 from abgate.evals.planning import plan_job
+from abgate.results.live_evidence import confidence_of
 from abgate.store.database import Reader
 from abgate.store.recipes import RunRequest
 from abgate.store.results import share_an_input
@@ -65,6 +67,26 @@ class OfflineEvidence:
         if len(runs) > 1 and ids not in self._overlaps:
             self._overlaps[ids] = await share_an_input(reader, ids)
         return replace(reduce(add, parts), overlapping=parts if self._overlaps.get(ids) else ())
+
+    async def verdict(self, reader: Reader, catalog: Catalog, name: str) -> Verdict:
+        """From the latest run of each eval, so that running one twice adds no evidence."""
+        test = catalog.test(name)
+        by_eval = await self.histories(reader, catalog, test)
+        if not by_eval:
+            raise NotFoundError(
+                f"no eval has a finished run on the current revision of {name!r}; "
+                "run one, or reload if the config has changed since"
+            )
+        counts = await self.pooled(reader, [history.latest for history in by_eval.values()])
+        return verdict(counts, confidence_of(catalog.config), experiment=name, goal=test.spec.goal)
+
+    async def revisions(self, reader: Reader, catalog: Catalog, test: ResolvedTest) -> list[str]:
+        """The revision of each eval that counts for the test; with no run yet, the test's content hash."""
+        by_eval = await self.histories(reader, catalog, test)
+        counted = [
+            history.revision for name, history in by_eval.items() if name in (test.spec.evals or by_eval)
+        ]
+        return counted or [test.content_hash]
 
     async def decision(
         self, reader: Reader, test: ResolvedTest, by_eval: Mapping[str, EvalHistory], settings: AutoPromotion

@@ -8,7 +8,6 @@ from abgate.errors import NotFoundError
 from abgate.rollout.change import Change
 from abgate.rollout.core import Rollout
 from abgate.rollout.intent import Intent
-from abgate.rollout.promotion import current_revisions, offline_verdict
 from abgate.store.runs import Run
 from abgate.traffic.snapshot import Exposure
 
@@ -22,7 +21,8 @@ async def set_override(rollout: Rollout, prompt_name: str, version: str | None, 
 async def promote(rollout: Rollout, experiment: str, variant: str, intent: Intent) -> None:
     on_evals = None
     with suppress(NotFoundError):
-        on_evals = f"On evals: {(await offline_verdict(rollout, experiment)).reason}"
+        verdict = await rollout.offline.verdict(rollout.database, rollout.catalog, experiment)
+        on_evals = f"On evals: {verdict.reason}"
     async with _changing(rollout, experiment, intent) as change:
         change.eval_evidence = on_evals
         change.promote(experiment, variant)
@@ -32,7 +32,8 @@ async def roll_back(
     rollout: Rollout, experiment: str, intent: Intent, variant: str | None = None
 ) -> str | None:
     """Returns the variant that was promoted, if one was. Raises ConflictError if that is not `variant`."""
-    evidence = await current_revisions(rollout, rollout.catalog.test(experiment))
+    test = rollout.catalog.test(experiment)
+    evidence = [test.revision, *await rollout.offline.revisions(rollout.database, rollout.catalog, test)]
     async with _changing(rollout, experiment, intent) as change:
         ruling = change.roll_back(experiment, evidence, variant)
     return ruling.variant if ruling else None

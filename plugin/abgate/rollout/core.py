@@ -141,7 +141,7 @@ class Rollout:
                 listener(event)
 
     async def _adopt_after(self, running_peers: set[str]) -> None:
-        """Keep what this config does not support until the earlier processes exit: theirs may be newer."""
+        """Keep stale promotions until the earlier processes exit: they may run a newer config."""
         while running_peers and self.snapshot.ignores_stored_state:
             await asyncio.sleep(processes.HEARTBEAT_SECONDS)
             with suppress(StoreError):

@@ -1,37 +1,15 @@
-"""From stored evidence to a verdict, and from a verdict to a promotion."""
+"""Automatic promotion: weighing live and offline evidence, and promoting the winner."""
 
 from collections.abc import Mapping
 
 from abgate.catalog.resolved import ResolvedTest
 from abgate.config.settings import AutoPromotion
-from abgate.decide.eval_verdict import Verdict, verdict
 from abgate.decide.promotion import Decision, decide
-from abgate.errors import NotFoundError
-from abgate.results.live_evidence import confidence_of, live_evidence
+from abgate.results.live_evidence import live_evidence
 from abgate.results.offline_evidence import EvalHistory
 from abgate.rollout.core import Rollout
 from abgate.rollout.intent import Intent
 from abgate.traffic.snapshot import Snapshot
-
-
-async def offline_verdict(rollout: Rollout, name: str) -> Verdict:
-    """From the latest run of each eval, so that running one twice adds no evidence."""
-    test = rollout.catalog.test(name)
-    by_eval = await rollout.offline.histories(rollout.database, rollout.catalog, test)
-    if not by_eval:
-        raise NotFoundError(
-            f"no eval has a finished run on the current revision of {name!r}; "
-            "run one, or reload if the config has changed since"
-        )
-    counts = await rollout.offline.pooled(rollout.database, [history.latest for history in by_eval.values()])
-    return verdict(counts, confidence_of(rollout.config), experiment=name, goal=test.spec.goal)
-
-
-async def current_revisions(rollout: Rollout, test: ResolvedTest) -> list[str]:
-    """The revisions that a rollback blocks: the live one and each eval's, or with no run the content hash."""
-    by_eval = await rollout.offline.histories(rollout.database, rollout.catalog, test)
-    counted = [history.revision for name, history in by_eval.items() if name in (test.spec.evals or by_eval)]
-    return [test.revision, *(counted or [test.content_hash])]
 
 
 async def evaluate(rollout: Rollout, name: str) -> Decision:

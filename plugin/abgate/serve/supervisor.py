@@ -147,7 +147,7 @@ class Supervisor:
                 pipe.send(message)
 
         def report(catalog: Catalog, reloads: int | None) -> None:
-            """A worker that could not read the newest config must not pass off its old one as that."""
+            """Report only a new config: after a failed reload, the old one must not count as the newest."""
             nonlocal known
             if catalog.declared is not known and reloads is not None:
                 known = catalog.declared

@@ -73,7 +73,7 @@ class RatedRequest(NamedTuple):
 
 
 class Inbox:
-    """Records that arrive during one commit share the next, so that a busy inbox is not bound by the disk."""
+    """Group commit: feedback that arrives during one transaction is written together in the next."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

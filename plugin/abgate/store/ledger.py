@@ -163,7 +163,7 @@ def _encode_unit(unit: Unit, now: float) -> Row:
 
 
 def _padded(json: str) -> str:
-    """SQLite overwrites a long row in place if its length is the same. If not, it writes twice the pages."""
+    """SQLite updates a row in place if its length is unchanged, which halves the pages written."""
     return json + " " * (-len(json) % 256)
 
 

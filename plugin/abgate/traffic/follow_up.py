@@ -41,7 +41,7 @@ class Sample:
     captured: bool
 
 
-class _Scored(NamedTuple):
+class _ScoreOrError(NamedTuple):
     """A score, or else why there is none."""
 
     score: Score | None
@@ -64,7 +64,7 @@ class FollowUp:
         self._exchange, self._writer, self._metrics, self._models = exchange, writer, metrics, models
         self._rules = selection.snapshot.catalog.online_scores[selection.test.name]
         self._parsed: tuple[Case, Output | None] | None = None
-        self._scores: dict[str, _Scored] = {}  # of the answer that the caller got
+        self._scores: dict[str, _ScoreOrError] = {}  # of the answer that the caller got
         self._capture_is_due = sample.captured
 
     async def score(self) -> None:
@@ -114,12 +114,12 @@ class FollowUp:
             input=question, row={**(self.selection.variables or {}), "input": question}, messages=messages
         )
 
-    async def _score(self, name: str, case: Case, output: Output, meter: JudgeMeter) -> _Scored:
+    async def _score(self, name: str, case: Case, output: Output, meter: JudgeMeter) -> _ScoreOrError:
         try:
-            return _Scored(await self._rules[name].bound.score(case, output, meter.ask))
+            return _ScoreOrError(await self._rules[name].bound.score(case, output, meter.ask))
         except ScoreError as error:  # only at this level, since the message may quote a live answer
             log.debug("The online score %r of %r erred: %s", name, self.selection.test.name, error)
-            return _Scored(None, error.summary)
+            return _ScoreOrError(None, error.summary)
 
     async def _shadow(self, shadow: Selection, case: Case, control_output: Output, names: list[str]) -> None:
         """Call and score one shadow.
@@ -173,7 +173,7 @@ class FollowUp:
         self,
         selection: Selection,
         name: str,
-        scored: _Scored,
+        scored: _ScoreOrError,
         meter: JudgeMeter,
         control: Score | None = None,
     ) -> None:
@@ -199,7 +199,7 @@ class FollowUp:
         self._metrics.observe_score(record)
 
     async def _as_capture(
-        self, selection: Selection, case: Case, output: Output, scores: Mapping[str, _Scored]
+        self, selection: Selection, case: Case, output: Output, scores: Mapping[str, _ScoreOrError]
     ) -> Capture:
         settings, document = selection.test.spec.capture, self.sample.document
         assert settings

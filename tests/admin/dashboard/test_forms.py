@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from abgate.admin.dashboard.wording import EVENTS
+from abgate.admin.dashboard.labels import EVENTS
 from abgate.store.state import EventKind
 from abgate.testing import Scripted
 from tests.admin.dashboard.visits import (

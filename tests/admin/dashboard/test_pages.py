@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 from yarl import URL
 
-from abgate.admin.dashboard import evals, wording
+from abgate.admin.dashboard import evals, labels
 from abgate.errors import StoreError
 from abgate.results.live import LiveResults
 from abgate.store import sqlite
@@ -44,8 +44,8 @@ async def test_a_test_s_heading_follows_its_state(gateway):
 async def test_a_sample_ratio_fault_is_the_headline_and_no_variant_looks_better(gateway):
     test = msgspec.convert(await gateway.admin("GET", "/ab-tests/tone"), LiveResults)
     faulty = replace(test, sample_ratio_ok=False)
-    assert wording.state(faulty).word == "Sample-ratio fault"
-    assert wording.standing(faulty, "thumbs", (0.1, 0.2)) == ("quiet", "not to be trusted")
+    assert labels.state(faulty).word == "Sample-ratio fault"
+    assert labels.standing(faulty, "thumbs", (0.1, 0.2)) == ("quiet", "not to be trusted")
 
 
 async def test_an_earlier_revision_stays_readable_but_offers_no_action(gateway, provider):
@@ -128,7 +128,7 @@ async def test_a_download_that_the_store_cuts_short_does_not_pass_for_whole(serv
     gateway = await serve(evals=EVALS)
     await finished_run(gateway)
     monkeypatch.setattr("abgate.store.results.read_results", away)
-    assert "The store is away" in await read(gateway, "/results.csv", of="1-0", status=503)
+    assert "The store is unavailable" in await read(gateway, "/results.csv", of="1-0", status=503)
 
 
 async def test_a_run_can_be_cancelled_and_is_not_compared_while_it_runs(serve, provider):
@@ -181,5 +181,5 @@ async def test_a_store_that_is_away_gives_a_page(gateway, monkeypatch):
     with monkeypatch.context() as outage:
         outage.setattr(sqlite.Sqlite, "fetch", away)
         for page in ("", "/evals", "/events"):
-            assert heading(await read(gateway, page, 503)) == "The store is away"
+            assert heading(await read(gateway, page, 503)) == "The store is unavailable"
     assert heading(await read(gateway)) == "Tests"

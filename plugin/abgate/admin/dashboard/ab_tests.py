@@ -72,7 +72,7 @@ async def show_test(rollout: Rollout, database: Database, writer: Writer, given:
     offline = decision = None
     if is_current:
         with suppress(NotFoundError):
-            offline = await promotion.offline_verdict(rollout, name)
+            offline = await rollout.offline.verdict(database, snapshot.catalog, name)
         if rollout.config.experiments.auto_promotion and not test.promoted:
             decision = await promotion.evaluate(rollout, name)
     paging = Paging(_FEEDBACK_A_PAGE, given.cursor)

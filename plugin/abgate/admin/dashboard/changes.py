@@ -12,7 +12,8 @@ from abgate.admin.operation import Name, Operations
 from abgate.admin.roles import Person
 from abgate.errors import NotFoundError
 from abgate.results.live import live_results
-from abgate.rollout import actions, promotion
+from abgate.results.offline_evidence import OfflineEvidence
+from abgate.rollout import actions
 from abgate.rollout.core import Rollout
 from abgate.store.database import Database
 from abgate.traffic.snapshot import Snapshot
@@ -44,12 +45,13 @@ class ExposureForm(ConfirmationForm, frozen=True, kw_only=True):
 
 
 @pages.add("GET", "change", needs="move_traffic")
-async def confirm_change(rollout: Rollout, database: Database, given: ActionQuery) -> View:
-    snapshot = rollout.snapshot
+async def confirm_change(
+    snapshot: Snapshot, offline: OfflineEvidence, database: Database, given: ActionQuery
+) -> View:
     variant = snapshot.catalog.test(given.experiment).variant(given.variant)
     verdict = None
     with suppress(NotFoundError):
-        verdict = await promotion.offline_verdict(rollout, given.experiment)
+        verdict = await offline.verdict(database, snapshot.catalog, given.experiment)
     context = {
         "step": given,
         "variant": variant,

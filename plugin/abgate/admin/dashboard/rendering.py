@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from aiohttp import hdrs, web
 
 from abgate import numbers
-from abgate.admin.dashboard import wording
+from abgate.admin.dashboard import labels
 from abgate.admin.dashboard.responses import Download, Redirect, View
 from abgate.admin.dashboard.visit import Form, Visit
 from abgate.errors import StoreError
@@ -31,7 +31,7 @@ class Renderer:
         self._static_url = f"{root}/{folder}"
         self._files = {f"{self._static_url}/{name}": text for name, text in texts.items()}
         self._pages = environment([_HERE / "templates"])
-        self._pages.globals.update(url=self.url, say=wording)
+        self._pages.globals.update(url=self.url, say=labels)
         self._pages.filters["moment"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
         self._pages.filters["share"] = numbers.share
         self._pages.filters["sentence"] = lambda text: text[:1].upper() + text[1:]

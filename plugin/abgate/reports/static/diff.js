@@ -9,13 +9,13 @@ const markDifferences = (() => {
   const SENTENCES = /[^.!?。！？\n]+[.!?。！？\n]*|[.!?。！？\n]+/g;
   const INVISIBLE = /^[\s\p{Cc}\p{Cf}]+$/u;
   const SIGNS = { "\n": "↵", "\r": "␍", "\t": "→", " ": "·" };
-  const MOST_EDITS = 2000;
+  const MAX_EDITS = 2000;
 
-  // Which tokens of each side the shortest edit script touches (Myers, 1986); null past MOST_EDITS.
+  // Which tokens of each side the shortest edit script touches (Myers, 1986); null past MAX_EDITS.
   function changedTokens(a, b) {
     const rounds = []; // after d edits, how far into `a` each diagonal x - y = -d, -d + 2, ..., d has come
     const cameFromAbove = (last, at) => at === 0 || (at < last.length && last[at - 1] < last[at]);
-    for (let edits = 0; edits <= MOST_EDITS; edits++) {
+    for (let edits = 0; edits <= MAX_EDITS; edits++) {
       const last = rounds.at(-1) ?? [0];
       const reach = new Int32Array(edits + 1);
       for (let at = 0; at <= edits; at++) {
@@ -40,7 +40,7 @@ const markDifferences = (() => {
     }
   }
 
-  // A change of white space alone has no ink, so the style sheet shows these signs in its place.
+  // A change of white space alone is invisible, so the style sheet shows these signs in its place.
   function mark(tag, text) {
     const made = document.createElement(tag);
     made.append(text);

@@ -6,7 +6,7 @@
 (() => {
   const stale = document.querySelector("[data-stale]");
   const LOCAL = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
-  const PATIENCE = 15000;
+  const TIMEOUT_MS = 15000;
 
   function localize(root) {
     for (const time of root.querySelectorAll("time")) {
@@ -61,7 +61,7 @@
   // Returns why the page is out of date, if it is.
   async function refresh(view) {
     try {
-      const response = await fetch(view.dataset.source ?? location.href, { signal: AbortSignal.timeout(PATIENCE) });
+      const response = await fetch(view.dataset.source ?? location.href, { signal: AbortSignal.timeout(TIMEOUT_MS) });
       if (response.status === 401) return "Your sign-in has ended. Reload the page to sign in again.";
       if (response.ok) {
         const page = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -70,7 +70,7 @@
         return "";
       }
     } catch {
-      // The gateway is away, which the reader is told below.
+      // The gateway cannot be reached; the message below says so.
     }
     return "This page could not be refreshed, and may be out of date.";
   }
