@@ -57,9 +57,9 @@ def main() -> None:
 def run(database: str, stored: int, rounds: int) -> Iterator[Target]:
     with provider(SMALL) as canned:
         ai = settings(canned.url)
+        ai["experiments"]["metrics"] = {"resolved": {}, "escalated": {}}
         with configured(ai, postgres=database == "postgres") as config:
             store_rows(config, records(stored, revision_of(config), salt_of(config)))
-            ai["experiments"]["metrics"] = {"resolved": {}, "escalated": {}}
             ai["experiments"]["ab_tests"][TEST]["segments"] = {"language": "metadata.language"}
             config.write_text(json.dumps({"ai": ai}))
             with serve(config) as gateway:

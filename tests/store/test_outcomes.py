@@ -7,7 +7,8 @@ import pytest
 from abgate.config.load import load_config
 from abgate.config.settings import OutcomeMetric
 from abgate.evidence.metrics import DAY, outcome_metrics
-from abgate.store import outcome_counts, unmatched
+from abgate.store import outcome_counts, request_index, unmatched
+from abgate.store.browse import RequestFilter, browse
 from abgate.store.counting_rules import CountingRules
 from abgate.store.ledger import read_ledger
 from abgate.store.outcomes import Receipt, Reported, add_outcomes
@@ -212,3 +213,27 @@ async def test_a_request_that_is_keyed_by_its_conversation_gets_outcomes_under_i
 
     assert (await gateway.admin("POST", "/outcomes", {"outcomes": [outcome]}))["unmatched"] == 0
     assert await resolved_units(gateway) == 1
+
+
+@pytest.mark.parametrize("common", [8192, 8, 2], ids=["rare", "many requests", "many outcomes"])
+async def test_an_outcome_lists_its_units_requests_whenever_metrics_were_declared(
+    database, monkeypatch, common
+):
+    monkeypatch.setattr(request_index, "_COMMON", common)
+    draw = random.Random(0)
+    users = [f"user {draw.randrange(100)}" for _ in range(1200)]
+    async with writing(database) as writer:
+        for start in range(0, len(users), 300):
+            writer.rules = CountingRules(outcomes=METRICS if start != 300 else {})
+            for number in range(start, start + 300):
+                writer.put(request_of(users[number])._replace(request_id=str(number)))
+            await settled(writer, database)
+    buyers = ["user 1", "user 2", "user 3"]
+    await report(database, *(order(user, 5) for user in buyers), order("user 4", 0))
+
+    listed, cursor = [], 0
+    while cursor is not None:
+        page = await browse(database, RequestFilter(outcome="revenue", cursor=cursor, limit=4))
+        listed += [int(each.request_id) for each in page.items]
+        cursor = page.next_cursor
+    assert listed == [number for number in reversed(range(len(users))) if users[number] in buyers]

@@ -87,8 +87,7 @@ class Ledger:
             if keyed_by == "generated_id" and not every_unit:
                 self._count_single_requests(group)
             else:
-                for row in group:
-                    self._count_request(row)
+                self._count_recorded_requests(group)
         units = self._count_of(UNITS)
         period.new_units += units - units_before
         if self.recent.first_at is None and units >= UNITS_TO_BEGIN:
@@ -234,9 +233,36 @@ class Ledger:
             for measure, sums in added.items():
                 tally.measure(measure).replace(Moments(), sums)
 
+    def _count_recorded_requests(self, rows: Sequence[Assignment]) -> None:
+        """The same as `_count_request` for each of a group of rows. New units are summed all at once."""
+        first_requests = []
+        for row in rows:
+            if row.outcome == "rejected":
+                continue
+            if row.unit in self.units or row.segments or row.role != "assigned":
+                self._count_request(row)
+            else:
+                self._start_record(row)
+                first_requests.append(row)
+        if first_requests:
+            self._count_single_requests(first_requests)
+            tally = self.tally(rows[0].variant)
+            tally.busiest_unit = max(tally.busiest_unit, 1)
+
+    def _start_record(self, row: Assignment) -> None:
+        values = zip(REQUEST_MEASURES, request_values(row), strict=True)
+        readings = {measure: Moments.one(value) for measure, value in values if value is not None}
+        unit = self.units[row.unit] = self.changed[row.unit] = Unit(
+            first_seen=row.created_at,
+            last_seen=row.created_at,
+            variant=row.variant,
+            readings={row.variant: readings},
+        )
+        unit.sums(row.drawn, DRAWN).add(1)
+        self.enrolled.append(row.unit)
+        self.recent.note_arrival(row.created_at)
+
     def _count_request(self, row: Assignment) -> None:
-        if row.outcome == "rejected":
-            return
         unit, variant = self._unit(row.unit), row.variant
         unit.last_seen = max(row.created_at, unit.last_seen or 0)
         if row.role == "assigned":

@@ -75,11 +75,14 @@ class Moments(Struct, array_like=True, gc=False):
         With plain floats, a slip such as 1e9 would round the other values away for good.
         """
         self.n += after.n - before.n
-        terms = [(self.total, self.squares), *self.remainders]
-        terms += [(-before.total, -before.squares), (after.total, after.squares)]
-        totals, squares = (_exact_sum(list(column)) for column in zip(*terms, strict=True))
-        (self.total, self.squares), *remainders = zip_longest(totals, squares, fillvalue=0.0)
-        self.remainders = tuple(remainders)
+        totals = [self.total, -before.total, after.total]
+        squares = [self.squares, -before.squares, after.squares]
+        for total, square in self.remainders:
+            totals.append(total)
+            squares.append(square)
+        parts = zip_longest(_exact_sum(totals), _exact_sum(squares), fillvalue=0.0)
+        self.total, self.squares = next(parts)
+        self.remainders = tuple(parts)
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.n + other.n, self.total + other.total, self.squares + other.squares)

@@ -7,7 +7,7 @@ from abgate.evidence.ledger import Ledger
 from abgate.evidence.records import Assignment, Capture, OnlineScore, Record, grouped
 from abgate.store.agreement import pair_with_thumbs
 from abgate.store.counting_rules import CountingRules
-from abgate.store.database import Transaction, as_json
+from abgate.store.database import Row, Transaction, as_json
 from abgate.store.ledger import count_safely
 from abgate.store.outcome_counts import count_waiting_outcomes
 from abgate.store.request_index import index_assignments, index_captures, index_scores
@@ -23,7 +23,7 @@ async def write_records(
     if assignments := [record for record in records if type(record) is Assignment]:
         ledgers = await _count_assignments(transaction, assignments, rules)
         stored = [_with_units_segments(row, ledgers) if row.segments else row for row in assignments]
-        await _insert_assignments(transaction, stored)
+        await _insert_assignments(transaction, stored, by_unit=bool(rules.outcomes))
         await index_assignments(transaction, len(stored))
     if len(assignments) == len(records):
         return
@@ -65,7 +65,7 @@ def _with_units_segments(row: Assignment, ledgers: dict[str, Ledger]) -> Assignm
     return row._replace(segments=as_json(ledger.segments_of(row))) if ledger else row
 
 
-async def _insert_assignments(transaction: Transaction, rows: list[Assignment]) -> None:
+async def _insert_assignments(transaction: Transaction, rows: list[Assignment], *, by_unit: bool) -> None:
     """Feedback that was waiting for one of these requests is joined next."""
     newest, any_waiting = (
         await transaction.fetch(
@@ -73,7 +73,9 @@ async def _insert_assignments(transaction: Transaction, rows: list[Assignment]) 
                       EXISTS (SELECT 1 FROM ai_feedback WHERE stage = 'waiting')"""
         )
     )[0]
-    await transaction.insert_storable("ai_experiment_assignments", Assignment._fields, rows)
+    columns = (*Assignment._fields, "by_unit") if by_unit else Assignment._fields
+    values: Sequence[Row] = [(*row, 1) for row in rows] if by_unit else rows
+    await transaction.insert_storable("ai_experiment_assignments", columns, values)
     if any_waiting:
         await transaction.execute(
             f"""UPDATE ai_feedback SET stage = 'new' WHERE stage = 'waiting' AND request_id IN (

@@ -12,7 +12,16 @@ from abgate.pacing import off_loop
 from abgate.store.database import Reader, Row, as_json
 from abgate.store.listed import ListedRequest, read_listed
 from abgate.store.pages import Page, Paging
-from abgate.store.request_index import BLOCK, CAPTURED, EVERY, blocks_with, join_latest, score_terms, terms
+from abgate.store.request_index import (
+    BLOCK,
+    CAPTURED,
+    EVERY,
+    blocks_with,
+    blocks_with_outcome,
+    join_latest,
+    score_terms,
+    terms,
+)
 from abgate_hooks import rawjson
 
 REQUEST_OUTCOMES: tuple[str, ...] = get_args(RequestOutcome)
@@ -61,8 +70,7 @@ async def _matches(
 ) -> AsyncIterator[tuple[list[int], int]]:
     """The ids that match, a few blocks at a time, each time with the lowest id that has been looked at."""
     before = wanted.cursor or 2**62
-    index_terms = _terms(wanted, captured_only)
-    while blocks := await blocks_with(reader, index_terms, below=-(-before // BLOCK), limit=_BLOCKS_AT_ONCE):
+    async for blocks in _blocks(reader, wanted, captured_only, below=-(-before // BLOCK)):
         ids = await _matches_in(reader, wanted, blocks, before, captured_only)
         if wanted.text:
             for start in range(0, len(ids), _CAPTURES_AT_ONCE):
@@ -71,6 +79,20 @@ async def _matches(
             ids = []
         before = blocks[-1] * BLOCK
         yield ids, before
+
+
+async def _blocks(
+    reader: Reader, wanted: RequestFilter, captured_only: bool, *, below: int
+) -> AsyncIterator[list[int]]:
+    """The blocks that may hold a match, newest first."""
+    if wanted.outcome and wanted.outcome not in REQUEST_OUTCOMES:
+        blocks, below = await blocks_with_outcome(reader, wanted.outcome, below=below)
+        for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
+            yield blocks[start : start + _BLOCKS_AT_ONCE]
+    index_terms = _terms(wanted, captured_only)
+    while blocks := await blocks_with(reader, index_terms, below=below, limit=_BLOCKS_AT_ONCE):
+        yield blocks
+        below = blocks[-1]
 
 
 def _terms(wanted: RequestFilter, captured_only: bool) -> list[str]:

@@ -11,6 +11,8 @@ from abgate.store.database import Reader, Transaction
 
 BLOCK = 64  # ids; the stored rows depend on it
 EVERY, CAPTURED = "request", "captured"
+_NOT_BY_UNIT = "not_by_unit"  # requests that the index of units leaves out
+_COMMON = 8192  # outcomes or requests; with so many, reading the newest blocks soon fills a page
 
 
 def is_latest_use(table: str, alias: str, *, of: str) -> str:
@@ -41,13 +43,15 @@ def score_terms(score: str | None, passed: int | None) -> list[str]:
 async def index_assignments(transaction: Transaction, count: int) -> None:
     """Index the `count` rows that were just inserted. So do the next two."""
     rows = await transaction.fetch(
-        f"""SELECT DISTINCT id / {BLOCK}, experiment, variant, revision, outcome, segments
+        f"""SELECT DISTINCT id / {BLOCK}, experiment, variant, revision, outcome, segments, by_unit
             FROM ({_newest("ai_experiment_assignments")}) AS a""",
         count,
     )
     entries = []
-    for block, experiment, variant, revision, outcome, segments in rows:
+    for block, experiment, variant, revision, outcome, segments, by_unit in rows:
         found = [EVERY, *terms(experiment=experiment, variant=variant, revision=revision, outcome=outcome)]
+        if not by_unit:
+            found.append(_NOT_BY_UNIT)
         for name, value in json.loads(segments).items() if segments else ():
             found += terms(segment=f"{name}:{value}")
         entries += [(term, block) for term in found]
@@ -93,6 +97,29 @@ async def blocks_with(reader: Reader, wanted: Sequence[str], *, below: int, limi
         *wanted,
     )
     return [row[0] for row in rows]
+
+
+async def blocks_with_outcome(reader: Reader, metric: str, *, below: int) -> tuple[list[int], int]:
+    """The blocks below `below` with a unit that has a rare outcome, newest first, and where that list ends.
+
+    Any block below the second value may hold such a unit too: the outcome is common, or the requests
+    are from a time when no outcome metric was declared.
+    """
+    units = await reader.fetch(
+        f"SELECT unit FROM ai_outcomes WHERE metric = $1 AND value <> 0 LIMIT {_COMMON}", metric
+    )
+    if len(units) == _COMMON:
+        return [], below
+    requests = await reader.fetch_among(
+        f"""SELECT id / {BLOCK} FROM ai_experiment_assignments
+            WHERE by_unit IS NOT NULL AND unit IN ({{among}}) LIMIT {_COMMON}""",
+        sorted({unit for (unit,) in units}),
+    )
+    if len(requests) >= _COMMON:
+        return [], below
+    left_out = await blocks_with(reader, [_NOT_BY_UNIT], below=below, limit=1)
+    end = left_out[0] + 1 if left_out else 0
+    return sorted({block for (block,) in requests if end <= block < below}, reverse=True), end
 
 
 async def forget_deleted(transaction: Transaction) -> None:

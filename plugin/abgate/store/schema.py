@@ -62,7 +62,7 @@ async def _connect(store: str, *, long_running: bool) -> Database:
     if not is_postgres(store):
         from abgate.store.sqlite import Sqlite
 
-        return await Sqlite.connect(Path(store))
+        return await Sqlite.connect(Path(store), long_running=long_running)
     try:
         from abgate.store.postgres import Postgres
     except ImportError:

@@ -83,12 +83,15 @@ class Sqlite(Database):
         self._writing = asyncio.Lock()
 
     @classmethod
-    async def connect(cls, path: Path) -> "Sqlite":
+    async def connect(cls, path: Path, *, long_running: bool = False) -> "Sqlite":
         try:
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.touch(mode=0o600)  # it holds users' comments
             writer = await aiosqlite.connect(path, isolation_level=None, timeout=0.02)
+            # An insert of many rows keeps a copy of each page that it changes, by default in a file.
+            if not long_running:  # a migration sorts whole tables, which may not fit in memory
+                await writer.execute("PRAGMA temp_store = MEMORY")
             reader = await aiosqlite.connect(path, isolation_level=None, timeout=LOCK_TIMEOUT)
         except (OSError, sqlite3.Error) as error:
             raise StoreError(f"the store cannot be opened: {error}") from None

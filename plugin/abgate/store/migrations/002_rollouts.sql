@@ -76,7 +76,12 @@ CREATE TABLE ai_outcomes (
 );
 CREATE UNIQUE INDEX ai_outcomes_by_key ON ai_outcomes (key);
 CREATE INDEX ai_outcomes_by_unit ON ai_outcomes (unit);
+CREATE INDEX ai_outcomes_by_metric ON ai_outcomes (metric) WHERE value <> 0;
 CREATE INDEX ai_outcomes_waiting ON ai_outcomes (waiting_since) WHERE waiting_since IS NOT NULL;
+
+-- 1 if an outcome metric was declared at the request's time. Only then does it pay for this index.
+ALTER TABLE ai_experiment_assignments ADD COLUMN by_unit INTEGER;
+CREATE INDEX ai_assignments_by_unit ON ai_experiment_assignments (unit, id) WHERE by_unit IS NOT NULL;
 
 -- The measure under which each metric's outcomes are counted.
 CREATE TABLE ai_outcome_rules (
@@ -94,6 +99,7 @@ CREATE TABLE ai_request_blocks (
 CREATE INDEX ai_request_blocks_by_age ON ai_request_blocks (block);
 INSERT INTO ai_request_blocks
     SELECT 'request', id / 64 FROM ai_experiment_assignments
+    UNION SELECT 'not_by_unit', id / 64 FROM ai_experiment_assignments
     UNION SELECT 'experiment:' || experiment, id / 64 FROM ai_experiment_assignments
     UNION SELECT 'revision:' || revision, id / 64 FROM ai_experiment_assignments
     UNION SELECT 'variant:' || variant, id / 64 FROM ai_experiment_assignments
