@@ -92,12 +92,14 @@ class Rollout:
     def _test(self, name: str) -> ResolvedTest:
         specs = [Variant(name=each, weight=weight) for each, weight in zip(NAMES, self.weights, strict=True)]
         variants = tuple(
-            ResolvedVariant(spec.name, spec, prompt=None, sends="", parts={}, headers={}, tool_wording={})
+            ResolvedVariant(
+                spec.name, spec, prompt=None, content_hash="", part_hashes={}, headers={}, tool_wording={}
+            )
             for spec in specs
         )
         split = Split(name, zip(variants, self.weights, strict=True))
         return ResolvedTest(
-            name, AbTest(), variants, models=(), split=split, revision="", sends="", stored=None
+            name, AbTest(), variants, models=(), split=split, revision="", content_hash="", stored=None
         )
 
     def _report(self, ledger: Ledger, at: float, unit: str, variant: str, value: float) -> None:

@@ -34,6 +34,6 @@ def test_the_effective_config_loads_as_the_same_catalog(tmp_path_factory, name, 
     path.write_text(dump_document(effective_tree(running, read_document(path)[0])), "utf-8")
     committed = load_catalog(path, stored=stored)
 
-    assert not committed.unsupported and not committed.definitions.contradicted
+    assert not committed.unsupported and not committed.merged.contradicted
     assert committed.test(name).stored is None
     assert committed.test(name).revision == running.test(name).revision

@@ -107,6 +107,17 @@ async def test_metrics_are_the_totals_of_all_workers_past_and_present(launch):
     assert await metric(gateway, selections) == 8
 
 
+async def test_workers_share_metrics_although_a_scorer_imports_prometheus_client(launch, tmp_path):
+    (tmp_path / "scorers.py").write_text("import prometheus_client\n\nfine = lambda case, output: True\n")
+    gateway = await launch(workers=2, test={"online_scores": {"fine": {"scorer": "scorers:fine"}}})
+
+    await gateway.chat()
+
+    async with each_worker(gateway) as pinned:
+        for worker in pinned.values():
+            assert await metric(worker, "dwara_ai_experiment_variant_selections_total") == 1
+
+
 async def test_a_dead_worker_is_replaced_and_starts_from_the_newest_good_config(launch, provider, store):
     gateway, long = await launch(store=store, workers=2), "More than a pipe holds. " * 20_000
     await gateway.reload(worded(provider, long, store=store))
