@@ -21,7 +21,7 @@ _CODE_PAGES = (  # those in which Windows saves text
 )
 _WORD = re.compile(rb'[^\s\d,;"]+')
 _SAMPLE_WORDS = 2000
-# A letter or two would fit any code page. These words tip such a sample to Windows-1252.
+# A few non-ASCII letters fit any code page. Appending English words makes Windows-1252 the likeliest.
 _ENGLISH = b"the question and the answer to it"
 
 log = logging.getLogger("abgate.files")

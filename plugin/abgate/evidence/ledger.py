@@ -31,7 +31,7 @@ from abgate.evidence.tally import Counts, JudgeSpend, Tally
 from abgate.evidence.units import Unit
 
 MAX_LABELS = 64  # of a variant: callers choose the labels, and a tally must stay small
-UNITS_TO_BEGIN = 20  # before which a test does not age, since a few trial requests are no start
+UNITS_TO_BEGIN = 20  # a test's age counts from this many units, so that trial requests do not start it
 _CHECKPOINT_GROWTH = 1.05  # so a million units leave about 250 checkpoints
 
 
@@ -70,7 +70,7 @@ class Ledger:
     def count_requests(
         self, rows: Sequence[Assignment], *, guarded: bool = False, every_unit: bool = False
     ) -> None:
-        """A unit with a generated id never comes back, so it gets a record only with `every_unit`."""
+        """A unit with a generated id makes one request only, so it gets a record only with `every_unit`."""
         times = [row.created_at for row in rows]
         period = self.recent.period(min(times), max(times))
         units_before = self._count_of(UNITS)
@@ -170,7 +170,7 @@ class Ledger:
         return True
 
     def segments_of(self, row: Assignment) -> dict[str, str] | None:
-        """Those of its unit's first request, or else its own."""
+        """A request's segments: those of its unit's first request, or else its own."""
         if (unit := self.units.get(row.unit)) and unit.segments:
             return unit.segments
         return bounded(self.tallies, json.loads(row.segments)) if row.segments else None
@@ -186,7 +186,7 @@ class Ledger:
         }
 
     def _unit(self, unit_id: str) -> Unit:
-        """Its record, which is then saved."""
+        """The unit's record, marked as changed."""
         if unit_id not in self.units:
             self.units[unit_id] = Unit()
         unit = self.changed[unit_id] = self.units[unit_id]
@@ -202,7 +202,7 @@ class Ledger:
         *,
         exactly: bool = False,
     ) -> None:
-        """Change a unit's part in a variant's sums."""
+        """Replace a unit's contribution to a variant's sums."""
         tally, replace = self.tally(variant), Moments.replace_exactly if exactly else Moments.replace
         replace(tally.measure(measure), before, after)
         if unit.segments and is_kept_by_segment(measure):
@@ -307,7 +307,8 @@ class Ledger:
                 continue
             before = readings.get(measure) or Moments()
             after = readings[measure] = before.plus(value)
-            if before.n and not after.squares:  # one more 0, as most errors are, changes no mean
+            # A further 0 leaves a mean of 0 as it is; the common case for errors.
+            if before.n and not after.squares:
                 continue
             self._replace(unit, variant, measure, before.as_mean(), after.as_mean())
             if measure == COST:
@@ -357,6 +358,6 @@ class Ledger:
         return sum(tally.measures[measure].n for tally in self.tallies.values() if measure in tally.measures)
 
     def _is_checkpoint_due(self, measure: str) -> bool:
-        """To be asked when one more unit has just been counted in it."""
+        """Call this just after a unit has been added to `measure`."""
         units = max(self._count_of(measure), 1)
         return int(log(units + 1, _CHECKPOINT_GROWTH)) > int(log(units, _CHECKPOINT_GROWTH))

@@ -7,8 +7,8 @@ from operator import mul
 
 from msgspec import Struct
 
-# A unit's mean steadies as its readings accrue, so the spread of the means at one look understates how
-# far their sum wanders between looks. Counting this share of the spread within units makes up for it.
+# A unit's mean changes as its readings accrue, so the variance of the means at one look understates how far
+# their sum varies between looks. Adding this share of the within-unit variance corrects for that.
 WITHIN_UNIT = 0.1
 
 
@@ -70,9 +70,10 @@ class Moments(Struct, array_like=True, gc=False):
         self.squares += after.squares - before.squares
 
     def replace_exactly(self, before: "Moments", after: "Moments") -> None:
-        """`replace`, for values that callers report and may correct.
+        """Like `replace`, but with no rounding error, for values that callers report and may correct.
 
-        With plain floats, a slip such as 1e9 would round the other values away for good.
+        With plain floats, adding and then removing a typo such as 1e9 would permanently lose the precision of
+        the rest.
         """
         self.n += after.n - before.n
         totals = [self.total, -before.total, after.total]

@@ -83,7 +83,7 @@ async def _version(reader: Reader, newest: int) -> int:
 
 
 async def _require_no_older_process(reader: Reader, newest: int) -> None:
-    """It could not read what a migration writes, so it would lose its rows and its guardrails."""
+    """Refuse to migrate under an older abgate, which would lose rows and stop its guardrails."""
     deadline = monotonic() + HEARTBEAT_TIMEOUT + 1  # one that was killed counts as alive for that long
     older = f"{ALIVE} AND (SELECT schema_version FROM abgate_state) < $1"
     while await reader.has_table("abgate_state") and await reader.fetch(older, newest):

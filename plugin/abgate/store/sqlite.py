@@ -42,8 +42,8 @@ class _Connection(Transaction):
     async def insert_storable(
         self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = ""
     ) -> None:
-        # Many rows to a statement, since each statement trades the GIL with the event loop. Few calls,
-        # since each call waits for a turn of that loop.
+        # Insert many rows per statement, since each statement contends for the GIL with the event loop, and
+        # make few calls, since each one waits for an iteration of that loop.
         one, done = f"({','.join('?' * len(columns))})", 0
         for size in _ROWS_A_STATEMENT:
             if starts := range(done, len(rows) - size + 1, size):
@@ -62,7 +62,7 @@ class _Connection(Transaction):
             return await self.connection.execute_fetchall(sql, values)  # type: ignore[return-value]
 
     async def run_when_free(self, sql: str, deadline: float) -> None:
-        """SQLite's own wait backs off so far that a busy neighbour starves it, and WAL mode ignores it."""
+        """Poll for the lock: the busy timeout backs off until it starves, and WAL mode ignores it."""
         while True:
             try:
                 await self.run(sql)
@@ -160,7 +160,7 @@ def _as_store_errors() -> Iterator[None]:
     try:
         yield
     except (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError):
-        raise  # the row's fault, not the store's
+        raise  # caused by the data, so a retry would not help
     except sqlite3.Error as error:
         raise StoreError(f"the store cannot be used: {error}") from error
 
