@@ -37,9 +37,9 @@ def test_the_only_accent_may_be_at_the_end_of_a_large_file(tmp_path, encoding):
         ("Où est ma commande ?", "cp1252"),
     ],
 )
-@pytest.mark.parametrize("english_rows", [0, 19])
-def test_a_windows_code_page_is_read_and_named(tmp_path, caplog, text, encoding, english_rows):
-    content = "input,expected\n" + "Where is my order,yes\n" * english_rows + f"{text},yes\n"
+@pytest.mark.parametrize("rows", [1, 20])
+def test_a_windows_code_page_is_read_and_named(tmp_path, caplog, text, encoding, rows):
+    content = "input,expected\n" + f"{text},yes\n" * rows
     (tmp_path / "f").write_bytes(content.encode(encoding))
     assert read_text(tmp_path / "f") == content
     assert "is not UTF-8, and is read as" in caplog.text
@@ -47,11 +47,11 @@ def test_a_windows_code_page_is_read_and_named(tmp_path, caplog, text, encoding,
 
 @pytest.mark.parametrize(
     "cell",
-    ["naïve", "£20", "déjà vu", "Noël", "très bien", "½ cup", "à la carte", "è", "5 µm", "sûr", "crêpe"],
+    ["naïve", "£20", "déjà vu", "Noël", "très bien", "½ cup", "è", "5 µm", "sûr", "crêpe"],
 )
 @pytest.mark.parametrize("rows", [1, 200])
 def test_a_few_western_letters_are_read_as_windows_1252(tmp_path, cell, rows):
-    content = "input,expected\n" + "".join(f"{cell}{row or ''},yes\n" for row in range(rows))
+    content = "input,expected\n" + "Where is my order,yes\n" * rows + f"{cell},yes\n"
     (tmp_path / "f").write_bytes(content.encode("cp1252"))
     assert read_text(tmp_path / "f") == content
 

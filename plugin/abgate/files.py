@@ -3,12 +3,11 @@
 import io
 import logging
 import os
-import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import count, filterfalse, islice
+from itertools import count, filterfalse
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -19,10 +18,7 @@ _CODE_PAGES = (  # those in which Windows saves text
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
     *("cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
 )
-_WORD = re.compile(rb'[^\s\d,;"]+')
-_SAMPLE_WORDS = 2000
-# A few non-ASCII letters fit any code page. Appending English words makes Windows-1252 the likeliest.
-_ENGLISH = b"the question and the answer to it"
+_BLOCK = 1 << 14
 
 log = logging.getLogger("abgate.files")
 
@@ -118,14 +114,13 @@ def _create(path: Path, mode: str, *, shown: Path) -> TextIO:
 
 
 def _encoding(path: Path, file: BinaryIO) -> str:
-    # ASCII says nothing about the encoding, and would drown out the words that do.
-    words = (word[0] for line in filterfalse(bytes.isascii, file) for word in _WORD.finditer(line))
-    non_ascii_words = dict.fromkeys(islice(filterfalse(bytes.isascii, words), _SAMPLE_WORDS))
-    if not non_ascii_words:
+    # ASCII says nothing about the encoding, and the first other letter may be on the last line.
+    blocks = iter(lambda: file.read(_BLOCK) + file.readline(), b"")
+    if not (sample := next(filterfalse(bytes.isascii, blocks), None)):
         return "utf-8"
     import chardet
 
-    found = chardet.detect(b" ".join([*non_ascii_words, _ENGLISH]), include_encodings=_UNICODE + _CODE_PAGES)
+    found = chardet.detect(sample, include_encodings=_UNICODE + _CODE_PAGES, max_bytes=len(sample))
     if (encoding := found["encoding"]) is None:
         raise UnicodeError
     if not encoding.lower().startswith("utf"):
