@@ -105,6 +105,7 @@ def _after_reasoning(written: str) -> str | None:
             return None
         start = end + len(closing)
     # Some chat templates write the opening tag themselves, so that the answer has only the closing one.
-    if not start and "<think>" not in written and (unopened := _CLOSING_TAG.search(written)):
+    only_closes = not start and "</think>" in written and "<think>" not in written
+    if only_closes and (unopened := _CLOSING_TAG.search(written)):
         start = unopened.end()
     return written[start:].lstrip() if start else written
