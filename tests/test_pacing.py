@@ -4,10 +4,21 @@ import threading
 
 import pytest
 
+from abgate import pacing
 from abgate.pacing import off_loop, off_loop_batches
 
 
-async def test_the_switch_interval_is_short_until_the_last_job_ends():
+@pytest.fixture
+def no_other_jobs(monkeypatch):
+    """A scorer that an earlier test left hanging would keep the interval short."""
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(0.005)
+    monkeypatch.setattr(pacing, "short_switch_interval", pacing._SwitchInterval().shortened)
+    yield
+    sys.setswitchinterval(before)
+
+
+async def test_the_switch_interval_is_short_until_the_last_job_ends(no_other_jobs):
     usual, started, release = sys.getswitchinterval(), threading.Event(), threading.Event()
     long_job = asyncio.create_task(off_loop(lambda: (started.set(), release.wait())))
     await asyncio.to_thread(started.wait)

@@ -275,7 +275,10 @@ class Cases:
 
 
 def _expecting_last_turn(given: GoldenCase, scorer: str | None) -> GoldenCase:
-    """A scorer that is named may need no expected answer: a last text is then the start of the answer."""
+    """Use a final assistant turn as the expected answer.
+
+    With an explicit scorer, a final text is left in place as the start of the answer.
+    """
     answer = {} if isinstance(given.input, str) else last_answer(given.input)
     if "arguments" in answer:
         given = replace(given, scorer=_LAST_CALL.scorer, options={"arguments": answer["arguments"]})

@@ -13,7 +13,7 @@ _MAX_GROWTH = 8
 _CAREFUL_LIMIT = _CAREFUL_GROWTH = 2  # for models that are compared, since a queue may slow only one
 _JITTER = 0.04  # seconds by which a busy machine may delay any answer
 _MIN_TOLERANCE, _FIRST_TOLERANCE, _MAX_TOLERANCE = 1.25, 1.75, 3
-_QUICKER = 0.8  # of an earlier latency
+_SPEEDUP_RATIO = 0.8  # a latency below this share of an earlier one is a real improvement
 _LARGE_SAMPLE = 12
 _LONGEST_HOLD = 32  # rounds
 
@@ -110,14 +110,14 @@ class AdaptiveLimit:
         baseline = {model: self._baselines.get(model, found[model]) for model in found}
         slowdowns = {model: found[model].seconds / baseline[model].seconds for model in found}
         slowdown = max(slowdowns.values())
-        is_usual = all(slowdowns[model] <= baseline[model].tolerance for model in found)
-        if self._trusts_first_call and self._known_good and (not is_usual or slowdown < _QUICKER):
+        is_at_baseline = all(slowdowns[model] <= baseline[model].tolerance for model in found)
+        if self._trusts_first_call and self._known_good and (not is_at_baseline or slowdown < _SPEEDUP_RATIO):
             # The first call may have waited for its model to load, and so hidden a queue. With no
             # baseline to meet, the limit falls for as long as that makes answers quicker.
             self._trusts_first_call, self._known_good = False, 0
             self._baselines = dict.fromkeys(found, _Baseline(_JITTER, _MIN_TOLERANCE))
             self._end_round(timed)
-        elif is_usual:
+        elif is_at_baseline:
             self._baselines |= baseline
             for model, summary in found.items():
                 # The first call was a sample of one, and a later small round may be quick by luck.
@@ -130,10 +130,10 @@ class AdaptiveLimit:
         elif 0 < self._known_good < self.limit:
             # The last increase may have hurt more than was measured.
             self._lower(self._known_good, slowdown=math.inf)
-        elif self.limit > 1 and not self._fell_in_vain(slowdown):
+        elif self.limit > 1 and not self._useless_decrease(slowdown):
             self._lower(int(self.limit / min(slowdown, 4)), slowdown)
         else:  # fewer calls would be no quicker, so answers simply take this long now
-            undone = self._fell_in_vain(slowdown) or _Decrease(slowdown, self.limit, self._step)
+            undone = self._useless_decrease(slowdown) or _Decrease(slowdown, self.limit, self._step)
             self._baselines |= {
                 model: _Baseline(seconds, max(tolerance, _FIRST_TOLERANCE))
                 for model, (seconds, tolerance) in found.items()
@@ -141,10 +141,10 @@ class AdaptiveLimit:
             self._decrease, self._hold, self._step = None, 0, undone.step
             self._set(undone.limit)
 
-    def _fell_in_vain(self, slowdown: float) -> _Decrease | None:
+    def _useless_decrease(self, slowdown: float) -> _Decrease | None:
         """The last decrease, if it made answers no quicker."""
         last = self._decrease
-        return last if last and slowdown >= _QUICKER * last.slowdown else None
+        return last if last and slowdown >= _SPEEDUP_RATIO * last.slowdown else None
 
     def _lower(self, limit: int, slowdown: float) -> None:
         self._decrease = _Decrease(

@@ -40,7 +40,7 @@ async def stored_revisions(reader: Reader, experiment: str) -> list[str]:
 async def exported_requests(
     reader: Reader, wanted: ExportScope, *, generated_ids_only: bool = False
 ) -> AsyncIterator[list[ExportedRequest]]:
-    """Oldest first. A shadow's call is no caller's request."""
+    """Oldest first, without shadow calls."""
     kind = "keyed_by = 'generated_id' AND role = 'assigned'" if generated_ids_only else "role <> 'shadow'"
     query = f"""SELECT id, revision, unit, unit_id FROM ai_experiment_assignments
                 WHERE id > $1 AND experiment = $2 AND created_at >= $3 AND {kind}

@@ -23,7 +23,7 @@ from abgate.store.unmatched import stored_size, trim_feedback
 _AT_ONCE = 512
 _BY_REQUEST_ID = is_latest_use("ai_experiment_assignments", "a", of="f")
 _BY_RESPONSE_ID = f"a.id = {request_answered_by('f.request_id')}"
-_LATEST_LAST = "a.outcome <> 'rejected', a.id"  # a rejected request had no answer to rate
+_PREFERRED_LAST = "a.outcome <> 'rejected', a.id"  # a rejected request had no answer to rate
 
 Label = Annotated[str, Meta(min_length=1, max_length=256, pattern=r"\S")]
 Text = Annotated[str, Meta(max_length=100_000)]
@@ -102,18 +102,18 @@ class Inbox:
 
 
 async def requests_with_id(reader: Reader, request_id: str) -> list[RatedRequest]:
-    """Those that feedback under this id may be about: its latest use in each test."""
+    """The requests that feedback with this id may be about: the latest in each test."""
     rows = await reader.fetch(
         f"""SELECT a.experiment, a.role, a.outcome FROM (SELECT CAST($1 AS TEXT) AS request_id) f
             JOIN ai_experiment_assignments a ON {_BY_REQUEST_ID}
-            WHERE a.role <> 'shadow' ORDER BY {_LATEST_LAST}""",
+            WHERE a.role <> 'shadow' ORDER BY {_PREFERRED_LAST}""",
         storable(request_id),
     )
     return list({row[0]: RatedRequest(*row) for row in rows}.values())
 
 
 async def requests_with_answer(reader: Reader, response_id: str) -> list[RatedRequest]:
-    """Up to two of those whose answer had this id in its body."""
+    """Up to two requests whose response had this id in its body."""
     rows = await reader.fetch(
         """SELECT experiment, role, outcome FROM ai_experiment_assignments
            WHERE response_id = $1 AND role <> 'shadow' LIMIT 2""",
@@ -179,7 +179,7 @@ async def _join(
         f"""SELECT f.id, a.request_id, f.label, f.value, a.experiment, a.variant, a.revision, a.role,
                    a.outcome, a.unit, f.model
             FROM ai_feedback f JOIN ai_experiment_assignments a ON {condition}
-            WHERE f.id IN ({{among}}) AND a.role <> 'shadow' ORDER BY f.id, {_LATEST_LAST}""",
+            WHERE f.id IN ({{among}}) AND a.role <> 'shadow' ORDER BY f.id, {_PREFERRED_LAST}""",
         ids,
     )
     latest = {}

@@ -100,10 +100,10 @@ async def blocks_with(reader: Reader, wanted: Sequence[str], *, below: int, limi
 
 
 async def blocks_with_outcome(reader: Reader, metric: str, *, below: int) -> tuple[list[int], int]:
-    """The blocks below `below` with a unit that has a rare outcome, newest first, and where that list ends.
+    """Find the blocks below `below` in which a unit has a rare outcome, newest first.
 
-    Any block below the second value may hold such a unit too: the outcome is common, or the requests
-    are from a time when no outcome metric was declared.
+    Also returns the block below which this list is incomplete, because the outcome is common or no outcome
+    metric was declared at the time.
     """
     units = await reader.fetch(
         f"SELECT unit FROM ai_outcomes WHERE metric = $1 AND value <> 0 LIMIT {_COMMON}", metric
