@@ -76,7 +76,7 @@ CREATE TABLE ai_outcomes (
 );
 CREATE UNIQUE INDEX ai_outcomes_by_key ON ai_outcomes (key);
 CREATE INDEX ai_outcomes_by_unit ON ai_outcomes (unit);
-CREATE INDEX ai_outcomes_by_metric ON ai_outcomes (metric) WHERE value <> 0;
+CREATE INDEX ai_outcomes_by_metric ON ai_outcomes (metric, unit) WHERE value <> 0;
 CREATE INDEX ai_outcomes_waiting ON ai_outcomes (waiting_since) WHERE waiting_since IS NOT NULL;
 
 -- 1 if an outcome metric was declared at the request's time. Only then does it pay for this index.
