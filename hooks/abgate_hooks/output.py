@@ -74,7 +74,7 @@ class Output(Struct, frozen=True):
         ending: Ending = "stop",
         usage: Usage = UNKNOWN_USAGE,
     ) -> "Output":
-        """From all that the model wrote, which may begin with its reasoning."""
+        """Build an Output from the model's raw text, leaving out any reasoning that it begins with."""
         text, calls = _after_reasoning(written), tuple(tool_calls)
         if ending in ("stop", "tool_calls"):  # some servers say "stop" after a call
             ending = "tool_calls" if calls else "interrupted" if text is None else "stop"

@@ -5,5 +5,5 @@ from xxhash import xxh3_64_hexdigest
 
 
 def fingerprint(*parts: object) -> str:
-    """The same for equal values, in whatever order their keys stand."""
+    """A hash that is equal for equal values, whatever the order of their keys."""
     return xxh3_64_hexdigest(msgspec.json.encode(parts, order="sorted", enc_hook=str))

@@ -68,7 +68,7 @@ def load_for_reading(source: Source) -> Catalog:
 
 
 def load_again(running: Catalog) -> Catalog:
-    """The same source as it is now. Raises ConfigError where that cannot take the place of `running`."""
+    """Load the same source again. Raises ConfigError if the change needs a restart or is invalid."""
     old = running.declared
     catalog = load_catalog(
         old.source, embedded=old.embedded, host_calls_models=old.host_calls_models, stored=running.stored
@@ -99,8 +99,8 @@ def _check_cases(config: Config, findings: Findings, *, read_datasets: bool) -> 
         needs_file = spec.dataset and not spec.golden_set
         if blank or findings.holds_blank((*key, "input")) or (needs_file and not read_datasets):
             continue
-        from abgate.evals.cases import problems  # most gateways never need the scorers
+        from abgate.evals.case_sources import load_cases  # most gateways never need the scorers
 
-        for rest, message in problems(spec, folder=config.folder, judge=experiments.judge):
+        for rest, message in load_cases(spec, config.folder, experiments.judge).problems():
             if not (rest and findings.holds_blank((*key, *rest[:2]))):
                 findings.add((*key, *rest), message)

@@ -30,7 +30,7 @@ class Margin:
         return cls(size / 100 if relative else size, relative)
 
     def why_too_wide(self, rate: str) -> str:
-        """For a fixed margin of 1 or more on a rate."""
+        """The error message for an absolute margin of 1 or more on a rate."""
         return f"{rate} lies between 0 and 1, so anything is within {self}; give one such as 5% or 0.05"
 
     def __str__(self) -> str:

@@ -30,7 +30,7 @@ class Policy:
         return self.access.consumer(request)
 
     def may_spend_keys(self, request: web.Request) -> bool:
-        """For a request that has been admitted."""
+        """Whether an admitted request may use the providers' stored keys."""
         return bool(self.access.consumers) or self.access.trusts_without_key(request)
 
     def guard_stored_keys(self, exchange: Exchange) -> None:

@@ -151,7 +151,7 @@ class Routes:
 
     @property
     def providers(self) -> list[Provider]:
-        """Those in use, with the gateway last."""
+        """The providers in use, with the gateway last."""
         used = [target.provider for route in self.by_alias.values() for target in route.targets]
         direct = {provider.name: provider for provider in used if not provider.kind.is_gateway}
         return [*direct.values(), *filter(None, [self.gateway])]

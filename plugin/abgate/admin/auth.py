@@ -28,7 +28,7 @@ class Tokens:
         return self._generated
 
     def people(self, config: Config) -> dict[str, Person]:
-        """By their tokens."""
+        """Every admin, by token."""
         named = {each.token: Person(each.name, each.role) for each in config.experiments.admins if each.token}
         return {self.admin_token(config): Person("admin", "operator"), **named}
 

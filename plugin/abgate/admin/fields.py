@@ -96,7 +96,7 @@ def _without_none(annotation: Any) -> Any:
 
 
 def _requirement(kind: Type, text: str | list[str]) -> str | None:
-    """In plainer words than msgspec's, for the mistakes that people make in a form."""
+    """What a field requires, in plainer words than msgspec's. None for an unusual mistake."""
     match kind:
         case IntType() | FloatType():
             bounds = {"at least": kind.ge, "above": kind.gt, "at most": kind.le, "below": kind.lt}

@@ -35,7 +35,7 @@ class Columns:
         self.extra_ids: list[str] = []  # of the cases that the baseline lacks
 
     def read_baseline(self) -> dict[str, int]:
-        """Gives the place of each id."""
+        """Read the baseline's columns. Returns the index of each id."""
         for batch in self._batches():
             for column, cells in batch.items():
                 self.data.setdefault(column, []).extend(_interned(cells))
@@ -112,7 +112,7 @@ def examples(ids: Sequence[str], total: int | None = None) -> str:
 
 
 def quoted_examples(ids: Sequence[str]) -> str:
-    """The same in quotes, for an error, where a stray space in an id may be the cause."""
+    """Like `examples`, but quoted, so that an error shows a stray space in an id."""
     return str([id_[:60] for id_ in ids[:5]]) + _and_more(len(ids))
 
 

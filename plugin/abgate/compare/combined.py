@@ -43,7 +43,7 @@ def combined_sheet(comparison: Comparison) -> tuple[list[str], Iterator[tuple[st
 
 
 def _headings(run: ComparedRun) -> dict[Column, str]:
-    """Of the columns about the case. A name that abgate knows is spelled in its usual way."""
+    """The headings of the dataset's columns. Standard names get their usual spelling."""
     headings = {
         Column("cell", key): key if is_standard(key) and not name.startswith("expected") else name
         for key, name in by_key([*run.results.columns, *run.results.extra_columns]).items()

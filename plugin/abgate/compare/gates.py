@@ -125,7 +125,7 @@ def _erred(pairs: Pairs) -> str:
 
 
 def _status(*, surely: bool, possibly: bool) -> GateStatus:
-    """From whether the gate surely fails, and whether it possibly does."""
+    """The status of a gate that surely fails, possibly fails, or does neither."""
     return "failed" if surely else "inconclusive" if possibly else "passed"
 
 

@@ -143,7 +143,7 @@ def providers_named(alias: Alias) -> list[tuple[Key, str]]:
 
 
 def check_unique(findings: Findings, key: Key, field: str, values: Iterable[str]) -> None:
-    """It never shows the value, which may be a key."""
+    """Report duplicates, without showing the value, which may be a secret."""
     first: dict[str, int] = {}
     for index, value in enumerate(values):
         if value and first.setdefault(value, index) != index:

@@ -193,7 +193,7 @@ def load_config(
 
 
 def _with_missing_secrets(config: Config, deferred: Sequence[Problem]) -> Config:
-    """No call fails over to a provider that lacks a variable."""
+    """Record the providers that lack a variable, and remove them from every failover list."""
     ai = config.settings.ai
     missing_secrets = {
         provider.name: problems

@@ -50,7 +50,7 @@ class Findings:
         return iter(self._found)
 
     def within(self, key: Key) -> list[Finding]:
-        """Those at or below `key`, with keys that start there."""
+        """The findings at or below `key`, with keys relative to it."""
         return [(place[len(key) :], message) for place, message in self._found if place[: len(key)] == key]
 
     def add(self, key: Key, message: str, *, judged_from: Iterable[Key] = ()) -> None:

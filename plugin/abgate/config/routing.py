@@ -94,7 +94,7 @@ def _with_environment(provider: settings.ProviderSettings) -> settings.ProviderS
 
 
 def _headers(provider: settings.ProviderSettings) -> dict[str, str]:
-    """By lower-case name. One that the file leaves empty is not sent."""
+    """A provider's headers, with lower-case names. One that the file leaves empty is not sent."""
     variables = _OPENAI_HEADERS if provider.kind == "openai" else {}
     headers = {name: os.environ.get(variable, "").strip() for name, variable in variables.items()}
     headers |= {name.lower(): value for name, value in provider.headers.items()}

@@ -21,7 +21,7 @@ _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 
 def explain(node: object, annotation: Any, *, with_bounds: bool) -> str:
-    """It quotes the value only where the type holds no text, since text may be a credential."""
+    """The error message. It quotes the value only if the type is not text, which may be a credential."""
     info = inspect.type_info(annotation)
     choices = info.types if isinstance(info, inspect.UnionType) else (info,)
     wanted = [each for each in choices if not isinstance(each, inspect.NoneType)]

@@ -110,7 +110,7 @@ def table_text(
 async def table_chunks(
     file_name: str, batches: AsyncIterable[Sequence[Record]], columns: Sequence[str] = ()
 ) -> AsyncIterator[str]:
-    """The same for rows that come from the store, in a format that can be added to. CSV needs `columns`."""
+    """Like `table_text`, for batches from the store, in a format that can be streamed."""
     if Path(file_name).suffix.lower() not in (".csv", *_JSON_LINES):
         raise InputError(f"{file_name}: name a .csv file, or a .jsonl file for one JSON object on each line")
     header = list(table_text(file_name, [], columns))

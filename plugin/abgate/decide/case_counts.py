@@ -38,7 +38,7 @@ class Saving(Struct, frozen=True, array_like=True):
 
     @property
     def share(self) -> float | None:
-        """Of the control's."""
+        """The saving as a share of the control's total."""
         return self.total / self.control_total if self.control_total else None
 
 

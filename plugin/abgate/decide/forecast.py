@@ -36,7 +36,7 @@ def growth_to_significance(found: Estimate, alpha: float) -> float:
 
 
 def growth_to_min_units(growth: float, fewest_units: int) -> float:
-    """No verdict comes before each variant has MIN_UNITS."""
+    """Raise `growth` to what it takes for every variant to reach MIN_UNITS."""
     return max(growth, MIN_UNITS / fewest_units) if fewest_units >= _MIN_UNITS else math.inf
 
 

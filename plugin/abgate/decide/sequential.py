@@ -24,7 +24,7 @@ class Estimate(Struct, frozen=True):
 
     @property
     def half_width(self) -> float:
-        """Of the interval, or 0 without one."""
+        """Half of the interval's width, or 0 without an interval."""
         return (self.interval[1] - self.interval[0]) / 2 if self.interval else 0.0
 
     def is_above(self, limit: float) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from abgate.config.problems import format_key
 from abgate.config.settings import Eval, Judge
 from abgate.errors import InputError
+from abgate.evals.case_sources import load_cases
 from abgate.evals.cases import Cases, EvalCase
 from abgate.evals.duplicates import Duplicates
 from abgate.fingerprint import fingerprint
@@ -84,7 +85,7 @@ def make_job(
 ) -> Job:
     """Raises InputError for whatever would stop the run, before any model is called."""
     in_prompts = list(dict.fromkeys(each for target in targets for each in placeholders(target.prompt or "")))
-    cases = Cases(spec, folder, judge, also_wanted=in_prompts)
+    cases = load_cases(spec, folder, judge, also_wanted=in_prompts)
     found = [f"{format_key(key)}: {message}" if key else message for key, message in cases.problems()]
     found += [problem for target in targets for problem in _prompt_problems(target, cases)]
     if found:
@@ -159,13 +160,13 @@ def _prompt_problems(target: RunTarget, cases: Cases) -> Iterator[str]:
 
 
 def _made_up_id(case: EvalCase, columns: Sequence[str]) -> str:
-    """From the input's cells, so that runs with different words around them can be compared."""
+    """An id from the input's cells, so that runs with different templates can be compared."""
     # It starts with a letter, or a spreadsheet would read 12e345678901 as a number.
     return f"c{fingerprint(ascii([case.case.row[name] for name in sorted(columns)]))[:14]}"
 
 
 def _input_key(case: EvalCase, prompt_columns: Sequence[str]) -> str:
-    """The same for cases that ask the same, apart from spaces and the way that accents are encoded."""
+    """A hash of what a case asks, ignoring white space and the encoding of accents."""
     parts = [
         *(value for turn in case.messages for _, value in sorted(turn.items())),
         *(case.case.row[name] for name in prompt_columns),

@@ -9,7 +9,8 @@ from msgspec import Struct
 from abgate.config.settings import Eval, Judge, ScoreRule
 from abgate.datasets.cells import PASS_FAIL_WORDS
 from abgate.errors import InputError, suggest
-from abgate.evals.cases import DEFAULT_SCORE, Cases, EvalCase
+from abgate.evals.case_sources import load_cases
+from abgate.evals.cases import DEFAULT_SCORE, EvalCase
 from abgate.evals.failures import Failures
 from abgate.evals.pool import for_each_concurrently
 from abgate.evidence.agreement import ConfusionMatrix
@@ -54,7 +55,7 @@ class JudgeCalibration:
     def __init__(self, labels: Path, rubric: str, judge: Judge, ask: Ask) -> None:
         rule = ScoreRule(scorer="llm_judge", expected=rubric)
         self._spec = Eval(dataset=str(labels), scores={DEFAULT_SCORE: rule})
-        self._cases = Cases(self._spec, labels.parent, judge, also_wanted=_COLUMNS)
+        self._cases = load_cases(self._spec, labels.parent, judge, also_wanted=_COLUMNS)
         self._judge = judge
         self._check(labels)
         self.total = sum(1 for _ in self._labelled())

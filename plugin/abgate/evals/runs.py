@@ -77,7 +77,7 @@ class Runs:
         return self._execute(job, run_id, options, experiment=request.experiment).run_id
 
     async def resume(self, run_id: int, options: RunOptions) -> Execution:
-        """Only what is missing or erred is done."""
+        """Run only the cases that are missing or that erred."""
         recipe = await runs.read_recipe(self._database, run_id)
         # A process that has just crashed counts as alive until its heartbeat is overdue.
         run = await self.ended(run_id, seconds=HEARTBEAT_TIMEOUT + 1)

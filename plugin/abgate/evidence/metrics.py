@@ -92,7 +92,7 @@ class Metric(Struct, frozen=True, kw_only=True):
         return Moments(measures[UNITS].n if UNITS in measures else 0, found.total, found.squares)
 
     def unit_value(self, outcomes: Iterable[Sequence[float]], first_seen: float) -> float:
-        """From a unit's outcomes, each the time, slack and value of a UnitOutcome, that lie in its window."""
+        """A unit's value, from those of its outcomes (time, slack, value) that lie in its window."""
         end = first_seen + self.window_days * DAY
         values = [value for at, slack, value in outcomes if first_seen - slack <= at <= end]
         if self.per_unit == "any":
@@ -132,7 +132,7 @@ def total_measure(measure: str) -> str:
 
 
 def promoted_measure(measure: str) -> str:
-    """The same for requests after a promotion, which only guardrails read."""
+    """The name of `measure` for requests after a promotion, which only guardrails read."""
     return f"promoted:{measure}"
 
 

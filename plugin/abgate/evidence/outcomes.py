@@ -7,7 +7,7 @@ UNDATED_SLACK = 60.0
 
 
 class UnitOutcome(NamedTuple):
-    """It happened between `at` and `slack` seconds later: a date, for instance, names a whole day.
+    """One outcome, which happened between `at` and `slack` seconds later: a date spans a whole day.
 
     `unit` and `key` are hashes. Reports with the same `key` are about the same outcome.
     """

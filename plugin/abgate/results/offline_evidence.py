@@ -54,7 +54,7 @@ class OfflineEvidence:
         self._overlaps: dict[tuple[int, ...], bool] = {}
 
     async def histories(self, reader: Reader, catalog: Catalog, test: ResolvedTest) -> dict[str, EvalHistory]:
-        """By eval, for those that have a finished run on the test's current revision."""
+        """The history of each eval that has a finished run on the test's current revision."""
         by_eval = {}
         for name in sorted(catalog.evals.keys() & await evals_run_on(reader, test.name)):
             revision = await self._revision(catalog, name, test.name)

@@ -28,7 +28,7 @@ def judge_cost(evidence: LiveEvidence) -> float | None:
 
 
 def agreement_warnings(evidence: LiveEvidence, scores: Mapping[str, ScoreSummary]) -> Iterator[str]:
-    """For the score that decides, or for each where a shadow is judged on them all."""
+    """Warn if the primary score, or with a shadow any score, agrees with the thumbs only by chance."""
     definition = evidence.definition
     has_shadow = any(variant.shadow for variant in definition.variants)
     for name, summary in scores.items():

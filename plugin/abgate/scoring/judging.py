@@ -106,5 +106,5 @@ def _judge_message(case: Case, output: str, rubric: str) -> tuple[str, list[str]
 
 
 def _as_text(turn: Message) -> Mapping[str, Any]:
-    """Without images and files, which a judge could not read as JSON."""
+    """A message without its images and files, which a judge could not read as JSON."""
     return {**turn, "content": text_of(turn.get("content"))}

@@ -162,7 +162,7 @@ def _has(table: str, condition: str) -> str:
 
 
 async def _with_text(reader: Reader, ids: list[int], text: str) -> list[int]:
-    """In Python, since SQLite knows upper and lower case in ASCII alone."""
+    """Search the captures' text in Python, since SQLite folds case only in ASCII."""
     captures = await reader.fetch_among(
         f"""SELECT a.id, c.input, c.output, c.tool_calls, c.reasons
             FROM ai_experiment_assignments a {join_latest("ai_captures", "c", to="a")}

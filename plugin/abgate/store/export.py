@@ -52,7 +52,7 @@ async def exported_requests(
 
 
 async def exported_units(reader: Reader, wanted: ExportScope) -> AsyncIterator[list[ExportedUnit]]:
-    """Those that have a record, and were seen since the time that is asked for."""
+    """The units that have a record, and were seen since `wanted.since`."""
     query = f"""SELECT unit, (SELECT unit_id FROM ai_experiment_assignments a
                               WHERE a.unit = u.unit AND unit_id IS NOT NULL LIMIT 1), {_UNIT_COLUMNS}
                 FROM ai_units u WHERE unit > $1 AND revision = $2 AND last_seen >= $3
@@ -86,7 +86,7 @@ async def _complete(reader: Reader, rows: Sequence[Row]) -> list[ExportedRequest
 
 
 async def _ratings(reader: Reader, request_ids: Sequence[str]) -> dict[int, dict[str, float]]:
-    """By the id of a row. A unit that sent one request id twice has one rating, which the later row gets."""
+    """Ratings by assignment id. If a unit reused a request id, its latest row gets the rating."""
     found: dict[int, dict[str, float]] = {}
     for row_id, measure, value in await reader.fetch_among(
         """SELECT (SELECT id FROM ai_experiment_assignments a

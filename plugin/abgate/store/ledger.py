@@ -57,7 +57,7 @@ class _EncodedLedger(NamedTuple):
 
 
 async def read_ledger(reader: Reader, revision: str) -> Ledger:
-    """Its sums, without any unit's record."""
+    """A revision's sums, without any unit's record."""
     return (await _load(reader, {revision: ()}))[revision].decode()
 
 

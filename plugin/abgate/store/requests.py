@@ -108,7 +108,7 @@ def request_answered_by(response_id: str) -> str:
 
 
 def read_capture(row: Row) -> StoredCapture:
-    """From the columns that its fields name."""
+    """A capture from a row with the columns of StoredCapture."""
     experiment, variant, role, messages, output, reasons, tools, tool_calls, ending, variables = row
     return StoredCapture(
         experiment=experiment,
@@ -125,7 +125,7 @@ def read_capture(row: Row) -> StoredCapture:
 
 
 async def read_request(reader: Reader, request_id: str) -> RequestRecord:
-    """By its own id, or else by the id in its answer's body."""
+    """Look a request up by its own id, or else by the id in its response's body."""
     request_id = await reader.fetch_value(
         f"""SELECT coalesce(
             (SELECT request_id FROM ai_experiment_assignments WHERE request_id = $1 LIMIT 1),

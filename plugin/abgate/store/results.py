@@ -62,7 +62,7 @@ class ResultFigures(Struct, frozen=True):
 
 
 class StoredResult(ResultFigures, frozen=True):
-    """With repeats, the answer and its `scores` are those of one that came out as the case did."""
+    """With repeats, the answer and its `scores` are those of a repeat that agrees with the majority."""
 
     case_id: str
     variant: str | None

@@ -56,6 +56,6 @@ async def read_definitions(reader: Reader, experiment: str) -> list[tuple[float,
 
 
 async def read_test_names(reader: Reader) -> list[str]:
-    """Of every test that the store has known, the most recently changed first."""
+    """The name of every test that the store has known, the most recently changed first."""
     rows = await reader.fetch("SELECT experiment FROM ai_revisions GROUP BY 1 ORDER BY max(started_at) DESC")
     return [name for (name,) in rows]

@@ -41,7 +41,7 @@ class Hooks:
             raise _as_rejection(error) from None
 
     def preview(self, exchange: Exchange, kind: InputKind) -> None:
-        """For a request that asks for no answer, such as a count of tokens. It is no evidence."""
+        """Apply the variant to a request that gets no answer, such as a token count. It is not recorded."""
         try:
             if kind == "conversation":
                 if selection := select_variant(exchange, self.snapshot, self._salt):

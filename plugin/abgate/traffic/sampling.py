@@ -119,5 +119,5 @@ def _is_worth_scoring(selection: Selection, name: str) -> bool:
 
 
 def _log_failure(work: FollowUp, error: Exception) -> None:
-    """Without the error's message, which might quote the request."""
+    """Log only the error's type, since its message might quote the request."""
     log.warning("A sampled request of %r was skipped: %s", work.selection.test.name, type(error).__name__)

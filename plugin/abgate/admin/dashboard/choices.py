@@ -6,7 +6,7 @@ from abgate.traffic.snapshot import Snapshot
 
 
 def plain_aliases(catalog: Catalog) -> dict[str, str]:
-    """Those that stand for a model. One that a stored test splits still does."""
+    """The aliases that route to a model, including any that a stored test splits."""
     return {
         name: f"{name} ({alias.provider_model})" if alias.provider_model not in (None, name) else name
         for name, alias in catalog.config.settings.ai.models.items()

@@ -118,7 +118,7 @@ def standing(test: LiveResults, name: str, interval: tuple[float, float] | None)
 
 
 def challengers(test: LiveResults) -> list[VariantResults]:
-    """Those that have a weight: the promoted one or the winner first, and then the best."""
+    """The challengers that have a weight: the promoted one or the winner first, and then the best."""
     sign = -1 if test.metrics[test.metric].better == "higher" else 1
     return sorted(
         (each for each in test.variants[1:] if each.weight),

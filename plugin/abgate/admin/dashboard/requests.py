@@ -94,7 +94,7 @@ def _tests(catalog: Catalog, given: RequestFilter) -> list[ResolvedTest]:
 
 
 def _filters(given: RequestFilter) -> dict[str, str]:
-    """As an address spells them."""
+    """The filters that are set, as query parameters."""
     return {
         name: str(value).lower() if isinstance(value, bool) else value
         for name, value in asdict(given).items()

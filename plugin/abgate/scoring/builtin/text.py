@@ -31,7 +31,7 @@ def alternatives(expected: str | None) -> list[str]:
 
 
 def _members(text: str) -> list[str]:
-    """Of a flat JSON list, with each number as it is spelled. Any other text has none."""
+    """The members of a flat JSON list, with numbers as they are spelled. Other text has none."""
     if not text.lstrip().startswith("["):
         return []
     try:
