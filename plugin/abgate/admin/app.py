@@ -17,6 +17,7 @@ from abgate.admin.operation import Accepted, ErrorAnswer, Failure, Operation, st
 from abgate.admin.roles import Permission, Person
 from abgate.config.problems import ConfigError
 from abgate.errors import InputError, StoreError
+from abgate.pacing import off_loop
 from abgate.runtime.gauges import ResultGauges
 from abgate.runtime.process import Runtime
 from abgate_hooks import Rejection, rawjson
@@ -108,7 +109,7 @@ class Admin:
     async def _metrics(self, request: web.Request) -> web.Response:
         self._authorize(request)
         await self._gauges.refresh()
-        return metrics_answer(self._registry)
+        return await metrics_answer(self._registry)
 
     async def _unknown(self, request: web.Request) -> web.Response:
         self._authorize(request)
@@ -121,8 +122,9 @@ class Admin:
         raise _failure(404, Failure("not_found", f"there is no such route; see {PREFIX}/openapi.json"))
 
 
-def metrics_answer(registry: CollectorRegistry) -> web.Response:
-    return web.Response(body=generate_latest(registry), headers={hdrs.CONTENT_TYPE: CONTENT_TYPE_PLAIN_0_0_4})
+async def metrics_answer(registry: CollectorRegistry) -> web.Response:
+    body = await off_loop(generate_latest, registry)  # hundreds of tests make megabytes
+    return web.Response(body=body, headers={hdrs.CONTENT_TYPE: CONTENT_TYPE_PLAIN_0_0_4})
 
 
 def _encoded(answer: object) -> bytes:

@@ -15,7 +15,7 @@ from abgate.evidence.metrics import DRAWN, UNANSWERED, UNIT_COST, Direction, Sou
 from abgate.evidence.moments import Moments
 from abgate.evidence.tally import Counts, Histogram, Tally, percentile
 from abgate.results.definitions import weight_shares
-from abgate.results.live_evidence import LiveEvidence, evidence_of, promotes_on_live
+from abgate.results.live_evidence import LiveEvidence, evidence_of, map_tests, promotes_on_live
 from abgate.results.scores import ScoreSummary, agreement_warnings, judge_cost, summarize_scores
 from abgate.store.database import Reader
 from abgate.store.ledger import read_checkpoints
@@ -146,7 +146,7 @@ async def live_results(
 
 
 async def all_live_results(reader: Reader, snapshot: Snapshot) -> list[LiveResults]:
-    return [await live_results(reader, snapshot, name) for name in snapshot.catalog.tests]
+    return await map_tests(reader, snapshot, lambda evidence: results_from(evidence, snapshot))
 
 
 async def difference_history(

@@ -1,9 +1,10 @@
 """A revision's stored sums, in the form that the live decisions take."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from time import time
+from typing import TypeVar
 
 from abgate.catalog.resolved import ResolvedTest
 from abgate.config.load import Config
@@ -28,11 +29,14 @@ from abgate.evidence.metrics import (
 from abgate.evidence.moments import Moments
 from abgate.evidence.recent import TrafficRate
 from abgate.margin import Margin
+from abgate.pacing import off_loop
 from abgate.results.definitions import define
 from abgate.store.database import Reader
-from abgate.store.ledger import read_ledger
+from abgate.store.ledger import read_ledger, read_ledgers
 from abgate.store.revisions import RevisionDefinition, read_definitions
 from abgate.traffic.snapshot import Snapshot
+
+T = TypeVar("T")
 
 _DAYS_A_MONTH = 30
 _UNIT_NAMES = {
@@ -133,6 +137,14 @@ def current_evidence(snapshot: Snapshot, test: ResolvedTest, ledger: Ledger) -> 
         paused=snapshot.paused(test),
         dropped=snapshot.dropped(test),
     )
+
+
+async def map_tests(reader: Reader, snapshot: Snapshot, function: Callable[[LiveEvidence], T]) -> list[T]:
+    """Apply `function` to the current evidence of every test, off the event loop."""
+    tests = snapshot.catalog.tests.values()
+    ledgers = await read_ledgers(reader, [test.revision for test in tests])
+    evidence = (current_evidence(snapshot, test, ledgers[test.revision]) for test in tests)
+    return await off_loop(lambda: [function(each) for each in evidence])
 
 
 def stored_evidence(snapshot: Snapshot, definition: RevisionDefinition, ledger: Ledger) -> LiveEvidence:

@@ -1,6 +1,7 @@
 """Live results as Prometheus gauges. They come from the store, so they are read only when wanted."""
 
 import asyncio
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from math import nan
 
@@ -8,9 +9,9 @@ from prometheus_client import CollectorRegistry, Gauge
 
 from abgate.decide.arms import standings
 from abgate.errors import StoreError
-from abgate.results.live_evidence import current_evidence
+from abgate.pacing import off_loop
+from abgate.results.live_evidence import LiveEvidence, map_tests
 from abgate.rollout.core import Rollout
-from abgate.store.ledger import read_ledgers
 
 _WAIT_SECONDS = 1  # for the store; the other metrics must still be served while it is unavailable
 _GAUGES = {
@@ -20,6 +21,9 @@ _GAUGES = {
     "interval_low": "The lower end of the difference's interval.",
     "interval_high": "The upper end of the difference's interval.",
 }
+_UNKNOWN = (None,) * len(_GAUGES)
+
+Figures = Mapping[tuple[str, str], Sequence[float | None]]  # by test and variant, in the order of _GAUGES
 
 
 class ResultGauges:
@@ -40,23 +44,25 @@ class ResultGauges:
         self._shown: set[tuple[str, str]] = set()
 
     async def refresh(self) -> None:
+        rollout = self._rollout
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(_WAIT_SECONDS):
-                await self._rollout.writer.flush()
-                figures = await self._read()
+                await rollout.writer.flush()
+                tests = await map_tests(rollout.database, rollout.snapshot, _figures)
+            figures = {labels: values for test in tests for labels, values in test.items()}
             self._shown |= figures.keys()
-            for labels in self._shown:  # a series cannot be removed where workers share their metrics
-                values = figures.get(labels, [None] * len(self._gauges))
-                for gauge, value in zip(self._gauges, values, strict=True):
-                    gauge.labels(*labels).set(nan if value is None else value)
+            # A series cannot be removed where workers share their metrics.
+            await off_loop(self._show, dict.fromkeys(self._shown, _UNKNOWN) | figures)
 
-    async def _read(self) -> dict[tuple[str, str], list[float | None]]:
-        snapshot, figures = self._rollout.snapshot, {}
-        tests = snapshot.catalog.tests.values()
-        ledgers = await read_ledgers(self._rollout.database, [test.revision for test in tests])
-        for test in tests:
-            live = current_evidence(snapshot, test, ledgers[test.revision]).test
-            for each in standings(live, live.metric):
-                low, high = each.interval or (None, None)
-                figures[test.name, each.name] = [each.units, each.mean, each.difference, low, high]
-        return figures
+    def _show(self, figures: Figures) -> None:
+        for labels, values in figures.items():
+            for gauge, value in zip(self._gauges, values, strict=True):
+                gauge.labels(*labels).set(nan if value is None else value)
+
+
+def _figures(evidence: LiveEvidence) -> Figures:
+    test, figures = evidence.definition.experiment, {}
+    for each in standings(evidence.test, evidence.test.metric):
+        low, high = each.interval or (None, None)
+        figures[test, each.name] = (each.units, each.mean, each.difference, low, high)
+    return figures

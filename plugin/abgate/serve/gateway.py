@@ -106,6 +106,6 @@ class Gateway:
         ):
             if self.plugin:
                 await self.plugin.gauges.refresh()
-            return metrics_answer(self._exposed)
+            return await metrics_answer(self._exposed)
         message = "Send the admin token or gateway.metrics_token as a Bearer token."
         raise CHAT.error(Rejection(401, message, code="unauthorized"))

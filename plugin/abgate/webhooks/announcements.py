@@ -2,9 +2,8 @@
 
 from collections.abc import Collection
 
-from abgate.results.live_evidence import current_evidence
+from abgate.results.live_evidence import LiveEvidence, map_tests
 from abgate.store.database import Database, Reader
-from abgate.store.ledger import read_ledgers
 from abgate.store.pages import Paging
 from abgate.store.runs import Run, read_runs
 from abgate.store.state import Event, write_events
@@ -32,21 +31,22 @@ async def announce(database: Database, snapshot: Snapshot, kinds: Collection[str
 
 
 async def _live_findings(reader: Reader, snapshot: Snapshot) -> Announcements:
-    tests, found = snapshot.catalog.tests.values(), {}
-    ledgers = await read_ledgers(reader, [test.revision for test in tests])
-    for test in tests:
-        verdict = current_evidence(snapshot, test, ledgers[test.revision]).verdict()
-        if verdict.winner or not verdict.sample_ratio_ok:
-            event = Event(
-                "winner" if verdict.winner else "sample_ratio_fault",
-                _ACTOR,
-                verdict.reason,
-                experiment=test.name,
-                variant=verdict.winner,
-                revision=test.revision,
-            )
-            found[f"{event.kind}:{test.revision}:{verdict.winner}"] = event
-    return found
+    events = filter(None, await map_tests(reader, snapshot, _live_finding))
+    return {f"{event.kind}:{event.revision}:{event.variant}": event for event in events}
+
+
+def _live_finding(evidence: LiveEvidence) -> Event | None:
+    verdict = evidence.verdict()
+    if verdict.sample_ratio_ok and not verdict.winner:
+        return None
+    return Event(
+        "winner" if verdict.winner else "sample_ratio_fault",
+        _ACTOR,
+        verdict.reason,
+        experiment=evidence.definition.experiment,
+        variant=verdict.winner,
+        revision=evidence.definition.revision,
+    )
 
 
 async def _ended_runs(reader: Reader) -> Announcements:
