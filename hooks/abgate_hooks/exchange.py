@@ -50,6 +50,7 @@ class Exchange:
         "rejected",
         "request",
         "request_id",
+        "reserved",
         "started",
         "state",
         "status",
@@ -71,6 +72,7 @@ class Exchange:
         self.dialect = dialect
         self.consumer = consumer
         self.limits = limits
+        self.reserved = 0  # bytes in flight besides the body
         self.headers = dict.fromkeys(dialect.id_headers, self.request_id)  # added to the answer
         self.state: dict[object, Any] = {}
         self.other_models: tuple[str, ...] = ()  # aliases that may have answered this conversation before
@@ -104,6 +106,11 @@ class Exchange:
         self.answer = Answer(self.dialect, fields)
         self.alias = self.model = model
         self.stream = rawjson.opens_with(fields.get("stream"), b"t")
+
+    def reserve(self, size: int) -> None:
+        """Count what a hook makes of the body among the bytes in flight. Raises Rejection past the limit."""
+        self.limits.reserve(size, besides=len(self.original) + self.reserved)
+        self.reserved += size
 
     @property
     def first_token(self) -> float | None:

@@ -64,8 +64,7 @@ class Limits:
         except _Overloaded:
             if compressed:
                 _stop_reading_body(request)
-            message = f"The gateway holds {self.in_flight >> 20} MiB of requests already. Try again shortly."
-            raise Rejection(503, message, code="overloaded", headers={**_CLOSE, "Retry-After": "1"}) from None
+            raise self._refusal() from None
         except TimeoutError:
             _stop_reading_body(request)
             message = f"The request body did not arrive within {self.caller_timeout:g} s."
@@ -74,6 +73,23 @@ class Limits:
             raise Rejection(400, "The request body does not match its encoding.") from None
         except ConnectionError:  # the caller has gone; this only avoids a traceback in the log
             raise Rejection(400, "The request body broke off.") from None
+
+    def reserve(self, more: int, *, besides: int) -> None:
+        """Count `more` bytes for a request that holds `besides` already. Raises Rejection past the limit."""
+        size, capacity = besides + more, max(self.max_in_flight, self.max_body)
+        if size > capacity:
+            raise Rejection(
+                413, f"Once expanded, the request {TooLarge(capacity)}.", code="request_too_large"
+            )
+        try:
+            self._check_capacity(size, more)
+        except _Overloaded:
+            raise self._refusal() from None
+        self.in_flight += more
+
+    def _refusal(self) -> Rejection:
+        message = f"The gateway holds {self.in_flight >> 20} MiB of requests already. Try again shortly."
+        return Rejection(503, message, code="overloaded", headers={**_CLOSE, "Retry-After": "1"})
 
     @contextmanager
     def holding(self, size: int) -> Iterator[None]:

@@ -58,7 +58,7 @@ class Pipeline:
     def _finish(self, exchange: Exchange, error: BaseException | None) -> None:
         """This never awaits, so that a cancelled handler cannot lose its hooks."""
         self._open -= 1
-        self.limits.in_flight -= len(exchange.original)
+        self.limits.in_flight -= len(exchange.original) + exchange.reserved
         exchange.close(error)
         for hook in self._post_response:
             try:

@@ -5,6 +5,7 @@ A name that is one word, in any script, must have a value. Anything else between
 """
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 from abgate.errors import InputError
@@ -15,7 +16,12 @@ _WORD = re.compile(r"[^\W\d]\w*")
 
 def placeholders(text: str) -> list[str]:
     """All that `text` has between double braces, each once, in order."""
-    return list(dict.fromkeys(name.strip(" ") for name in _PLACEHOLDER.findall(text)))
+    return list(uses(text))
+
+
+def uses(text: str) -> Counter[str]:
+    """How often `text` has each of its placeholders."""
+    return Counter(name.strip(" ") for name in _PLACEHOLDER.findall(text))
 
 
 def variables(text: str) -> list[str]:

@@ -50,6 +50,30 @@ async def test_bodies_in_flight_are_bounded_and_large_ones_leave_room_for_small(
         assert pipeline.limits.in_flight == 0
 
 
+async def test_prompt_variables_count_as_what_they_expand_to(serve, provider):
+    versions = {"v1": {"system": "{{text}} " * 20}, "v2": {"system": "Be brief."}}
+    gateway = await serve(prompts={"greeting": {"versions": versions, "active": "v1"}})
+    answer = asyncio.Event()
+
+    async def respond(request):
+        await answer.wait()
+        return "Done."
+
+    def send(size, path="/v1/chat/completions"):
+        body = {**CHAT, "model": "helper", "prompt_variables": {"text": "😀" + "a" * size}}
+        return gateway.request("POST", path, data=io.BytesIO(json.dumps(body).encode()))
+
+    provider.respond = respond
+    assert (await send(4 * MIB)).status == 413
+    first = asyncio.create_task(send(MIB // 2))  # 42 MiB
+    await until(lambda: provider.open_requests)
+    assert (await send(3 * MIB - 1000)).status == 503
+    answer.set()
+
+    assert (await first).status == (await send(MIB // 2, "/v1/messages/count_tokens")).status == 200
+    assert (await send(3 * MIB - 1000)).status == 200
+
+
 @pytest.mark.parametrize("item", [b"{}", b'""', b"[[[[0]]]]", b'{"role":"user","content":"\\\\"}'])
 @pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/embeddings"])
 async def test_a_body_of_very_many_values_is_refused_unparsed(gateway, provider, item, path):

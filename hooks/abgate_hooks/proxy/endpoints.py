@@ -75,12 +75,15 @@ class Endpoints:
             exchange = Exchange(request, dialect, consumer, self._limits)
             exchange.load(body)
             self._policy.guard_stored_keys(exchange)
-            self.preview(exchange, kind)
-            chain = self._policy.chain(exchange)
-            target, upstream = await self._client.send_with_failover(
-                chain, partial(forward, self._client, exchange, path)
-            )
-            return await relay_unparsed(upstream, target.provider, request, self._limits)
+            try:
+                self.preview(exchange, kind)
+                chain = self._policy.chain(exchange)
+                target, upstream = await self._client.send_with_failover(
+                    chain, partial(forward, self._client, exchange, path)
+                )
+                return await relay_unparsed(upstream, target.provider, request, self._limits)
+            finally:
+                self._limits.in_flight -= exchange.reserved
 
     async def _list_models(self, request: web.Request, consumer: str | None) -> web.StreamResponse:
         """One listing that both SDKs read, after the models of the gateway behind."""

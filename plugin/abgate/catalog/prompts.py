@@ -1,5 +1,6 @@
 """Prompt references: `greeting/v1` is pinned; `greeting` follows the override, else the active version."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,6 +34,10 @@ class ResolvedPrompt:
     def required(self) -> list[str]:
         """The variables that have no default."""
         return [name for name in template.variables(self.template) if name not in self.defaults]
+
+    @cached_property
+    def uses(self) -> Counter[str]:
+        return template.uses(self.template)
 
     @cached_property
     def _by_default(self) -> str:

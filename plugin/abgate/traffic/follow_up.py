@@ -60,7 +60,9 @@ class FollowUp:
         models: ModelClient,
     ) -> None:
         self.selection, self.sample = selection, sample
-        self.size = sum(map(len, sample.document.fields.values())) + exchange.answer.kept_bytes
+        self.size = (
+            sum(map(len, sample.document.fields.values())) + exchange.answer.kept_bytes + exchange.reserved
+        )
         self._exchange, self._writer, self._metrics, self._models = exchange, writer, metrics, models
         self._rules = selection.snapshot.catalog.online_scores[selection.test.name]
         self._parsed: tuple[Case, Output | None] | None = None

@@ -1,7 +1,9 @@
 """`prompt` and `prompt_variables`: the two fields of a request that are abgate's own."""
 
+from collections import Counter
 from collections.abc import Mapping
 
+from abgate.catalog.prompts import ResolvedPrompt
 from abgate.catalog.resolved import Catalog
 from abgate_hooks import Exchange, rawjson
 from abgate_hooks.exchange import MAX_FIELDS
@@ -32,3 +34,12 @@ def take_prompt_fields(exchange: Exchange, catalog: Catalog) -> tuple[str | None
         name: value if type(value) is str else rawjson.encode(value).decode() for name, value in given.items()
     }
     return reference, texts
+
+
+def expanded_size(variables: Mapping[str, str], prompt: ResolvedPrompt | None) -> int:
+    """The most bytes that the variables take: decoded, and again wherever the prompt uses them."""
+    uses = prompt.uses if prompt else Counter()
+    characters = sum(len(value) * (1 + uses[name]) for name, value in variables.items())
+    # One emoji makes a Python string take four bytes for each character.
+    is_ascii = all(map(str.isascii, [*variables.values(), prompt.template if prompt else ""]))
+    return characters if is_ascii else 4 * characters

@@ -10,7 +10,7 @@ from abgate.evidence.records import Assignment, KeyedBy, Role
 from abgate.models.calls import Reply
 from abgate.models.pricing import cost_of
 from abgate.store.database import storable
-from abgate.traffic.prompt_fields import take_prompt_fields
+from abgate.traffic.prompt_fields import expanded_size, take_prompt_fields
 from abgate.traffic.segments import read_segments
 from abgate.traffic.snapshot import Snapshot
 from abgate.traffic.units import canary_key, unit_hash, unit_key
@@ -125,6 +125,9 @@ def select_variant(exchange: Exchange, snapshot: Snapshot, salt: bytes) -> Selec
             raise InputError(f"{exchange.model!r} has a prompt or a test already; leave out 'prompt'")
         # Starting a stored test on an alias must not break the callers who name their own prompt.
         test, prompt = None, catalog.prompts.resolve(reference)
+    if variables:  # for the variant that takes the most, so that a refusal favours none
+        prompts = [variant.prompt for variant in test.variants] if test else [prompt]
+        exchange.reserve(max(expanded_size(variables, each) for each in prompts))
     if not test:
         if prompt:
             exchange.document.prepend_system(prompt.fill(variables))
