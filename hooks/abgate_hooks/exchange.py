@@ -163,11 +163,13 @@ class Exchange:
             same_site=same_site,
         )
         self.status = upstream.status
-        return self._relay_or_resend(relay, upstream) if upstream.status == 400 else relay.run(upstream)
+        return self._relay_refusal(relay, upstream) if upstream.status >= 400 else relay.run(upstream)
 
-    async def _relay_or_resend(self, relay: Relay, refused: ClientResponse) -> web.StreamResponse:
+    async def _relay_refusal(self, relay: Relay, refused: ClientResponse) -> web.StreamResponse:
         response = await relay.run(refused)
-        if more_headers := self.amend(unsent_error_body(response)):
+        if relay.same_site and refused.status in (401, 403):
+            self.rejected = not self.answer.error_mentions(self.provider_model or self.model)
+        elif refused.status == 400 and (more_headers := self.amend(unsent_error_body(response))):
             body = self.body(self.provider_model)
             async with resend(refused.request_info, body, more_headers, relay.timeout) as upstream:
                 if upstream:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from ipaddress import ip_address, ip_network
 from urllib.request import getproxies, proxy_bypass
 
 from aiohttp import ClientError, ClientResponse, ClientSession, ClientTimeout, RequestInfo
@@ -34,7 +35,8 @@ def proxy_for(url: URL) -> URL | None:
     """The proxy that the environment names for an address, read as the providers' SDKs read it."""
     proxies = getproxies()
     named = proxies.get(url.scheme) or proxies.get("all")
-    if not named or proxy_bypass(f"{url.host}:{url.port}"):
+    exempt = (entry.strip() for entry in proxies.get("no", "").split(","))
+    if not named or proxy_bypass(f"{url.host}:{url.port}") or any(_covers(entry, url) for entry in exempt):
         return None
     with suppress(ValueError):
         if (proxy := URL(named if "://" in named else f"http://{named}")).scheme in ("http", "https"):
@@ -43,3 +45,20 @@ def proxy_for(url: URL) -> URL | None:
         "The environment names a proxy that cannot be used: only an HTTP proxy, as http://HOST:PORT, can."
     )
     raise Rejection(502, message, code="provider_unreachable", headers={"x-should-retry": "false"})
+
+
+def _covers(entry: str, url: URL) -> bool:
+    """The entries of NO_PROXY that urllib passes over: a wildcard, a network and a URL."""
+    host = url.host or ""
+    with suppress(ValueError):
+        if entry == "*" or entry.startswith("*."):
+            return host.endswith(entry[1:].lower())
+        if "://" not in entry:
+            return ip_address(host) in ip_network(entry.strip("[]"), strict=False)
+        named = URL(entry)
+        return (
+            named.scheme in (url.scheme, "all")
+            and named.host == host
+            and named.explicit_port in (None, url.port)
+        )
+    return False

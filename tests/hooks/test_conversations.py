@@ -1,5 +1,7 @@
 """No conversation breaks because its prompt or its provider changed between turns."""
 
+from functools import partial
+
 import anthropic
 import openai
 import pytest
@@ -39,7 +41,7 @@ async def turn(url, messages, text, *, model="chat", stream=False, **options):
     return answer.content[0].thinking
 
 
-@pytest.fixture(params=["standalone", "embedded"])
+@pytest.fixture(params=["standalone", "relay", "observe"])
 async def host(request, serve, provider, tmp_path):
     provider.respond = binds_thinking
     if request.param == "standalone":
@@ -55,7 +57,16 @@ async def host(request, serve, provider, tmp_path):
                 await session.post(f"{provider.url}/messages", data=exchange.body("smol"))
             )
 
-    app.router.add_post("/v1/messages", messages)
+    async def in_its_own_way(request):
+        async with pipeline.exchange(request) as exchange:
+            send = partial(session.post, f"{provider.url}/messages")
+            upstream = await send(data=exchange.body("smol"))
+            if upstream.status == 400 and (more_headers := exchange.amend(await upstream.read())):
+                upstream = await send(data=exchange.body("smol"), headers=more_headers)
+            body = exchange.observe(await upstream.read(), status=upstream.status)
+            return web.Response(body=body, status=upstream.status, content_type=upstream.content_type)
+
+    app.router.add_post("/v1/messages", messages if request.param == "relay" else in_its_own_way)
     async with ClientSession() as session, hosted(app, path) as served:
         yield served
 
@@ -157,3 +168,22 @@ async def test_a_stored_conversation_goes_on_at_the_provider_that_holds_it(serve
         "SELECT outcome, failed_over FROM ai_experiment_assignments WHERE request_id = 'r'"
     )
     assert sorted(rows) == [("ok", 0), ("ok", 1)]
+
+
+@pytest.mark.parametrize("same_site", [False, True])
+async def test_a_host_in_front_of_a_gateway_takes_a_401_for_the_callers_own(provider, same_site):
+    app, pipeline, rejected = web.Application(), Pipeline(), []
+    pipeline.post_response(lambda exchange: rejected.append(exchange.rejected))
+    provider.respond = lambda request: Scripted("Invalid key.", status=401)
+
+    async def messages(request):
+        async with pipeline.exchange(request) as exchange:
+            upstream = await session.post(f"{provider.url}/messages", data=exchange.body("smol"))
+            return await exchange.relay(upstream, same_site=same_site)
+
+    app.router.add_post("/v1/messages", messages)
+    async with ClientSession() as session, hosted(app) as served:
+        with pytest.raises(anthropic.AuthenticationError):
+            await turn(served.url, [], "Hello")
+
+    assert rejected == [same_site]

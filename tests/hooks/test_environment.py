@@ -1,12 +1,14 @@
 """Proxies, projects and headers, as the providers' SDKs take them."""
 
 import pytest
+from yarl import URL
 
 from abgate import ConfigError
 from abgate.config.load import load_config
 from abgate.models.calls import Question
 from abgate.models.client import ModelClient
 from abgate.testing import Scripted
+from abgate_hooks.resend import proxy_for
 from tests.harness import make_config
 from tests.hooks.wires import HELLO, head
 
@@ -56,7 +58,9 @@ async def test_a_socks_proxy_is_named_as_the_cause(serve, provider, raw, monkeyp
     assert not raw.received
 
 
-@pytest.mark.parametrize("exempt", ["example.com, 127.0.0.1", "*"])
+@pytest.mark.parametrize(
+    "exempt", ["example.com, 127.0.0.1", "*", "localhost,*", "127.0.0.0/8", "http://127.0.0.1"]
+)
 async def test_no_proxy_exempts_a_provider(serve, provider, raw, monkeypatch, exempt):
     monkeypatch.setenv("HTTP_PROXY", raw.url.removesuffix("/v1"))
     monkeypatch.setenv("NO_PROXY", exempt)
@@ -64,6 +68,24 @@ async def test_no_proxy_exempts_a_provider(serve, provider, raw, monkeypatch, ex
     await live_and_own_call(serve, make_config(provider.url))
 
     assert (len(provider.received), len(raw.received)) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("entry", "is_exempt"),
+    [
+        ("*.example.com", True),
+        ("*.ample.com", False),
+        ("10.0.0.0/8", False),
+        ("http://llm.example.com", False),
+        ("https://llm.example.com:8443", False),
+        ("://,", False),
+    ],
+)
+def test_no_proxy_exempts_only_what_it_names(monkeypatch, entry, is_exempt):
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")
+    monkeypatch.setenv("NO_PROXY", entry)
+
+    assert (proxy_for(URL("https://llm.example.com/v1")) is None) == is_exempt
 
 
 async def test_a_providers_headers_outrank_the_environments_and_the_callers(serve, provider, monkeypatch):

@@ -51,8 +51,6 @@ class Proxy:
                         if not unsent_error_body(response):
                             break
                 exchange.failed_over = target is not chain[0]
-                if response.status in (401, 403) and target.provider.kind.is_gateway:
-                    exchange.rejected = not exchange.answer.error_mentions(target.model)
                 return response
 
         return serve
