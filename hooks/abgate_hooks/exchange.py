@@ -91,7 +91,7 @@ class Exchange:
             rawjson.check_size(body)
             fields = rawjson.fields(body)
             if len(fields) > MAX_FIELDS:
-                fields.clear()  # the refusal's traceback would keep them
+                fields.clear()  # the exception's traceback would keep them alive
                 raise rawjson.TooCostly(f"has over {MAX_FIELDS:,} fields")
             model = rawjson.value(fields.get("model"))
             if type(model) is not str or not model:

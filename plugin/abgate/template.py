@@ -24,6 +24,10 @@ def uses(text: str) -> Counter[str]:
     return Counter(name.strip(" ") for name in _PLACEHOLDER.findall(text))
 
 
+def braced(name: str) -> str:
+    return "{{" + name + "}}"
+
+
 def variables(text: str) -> list[str]:
     """The names that `text` cannot do without, each once, in order."""
     return [name for name in placeholders(text) if _is_word(name)]

@@ -16,6 +16,7 @@ from abgate.loading import load_catalog
 from abgate.store.recipes import RunRequest
 from abgate.store.runs import read_recipe
 from abgate.store.schema import open_database
+from abgate.template import braced
 
 _STORE_WITHOUT_CONFIG = Path("abgate.db")
 
@@ -114,4 +115,4 @@ def _has_config(config: str) -> bool:
 def _as_template(text: str | None) -> str | None:
     if not text or "{{" in text:
         return text
-    return f"{{{{{variable_name(text)}}}}}"
+    return braced(variable_name(text))

@@ -16,7 +16,7 @@ from abgate.errors import InputError
 from abgate.evals.cases import DEFAULT_SCORE, Cases, EvalCase, make_case, placeholders_in
 from abgate.evals.conversations import as_messages, last_answer
 from abgate.scoring.binding import BoundScore
-from abgate.template import fill, is_name, variables
+from abgate.template import braced, fill, is_name, variables
 
 _LAST_CALL = ScoreRule(scorer="tool_call", options={"arguments": "{{arguments}}"})
 _INPUT_COLUMNS = ("input", "text", "question", "query", "user_input", "messages", "prompt")
@@ -123,7 +123,7 @@ class _DatasetCases(Cases):
 
     def _take_last_turns(self) -> bool:
         """Where conversations end with the assistant's turn, move it to `expected` and `arguments`."""
-        column = next((name for name in self.input_columns if self._input == f"{{{{{name}}}}}"), None)
+        column = next((name for name in self.input_columns if self._input == braced(name)), None)
         if column is None:
             return False
 
@@ -150,18 +150,18 @@ class _DatasetCases(Cases):
         spec, names = self._spec, {variable_name(column) for column in self.columns}
         for key, text in (("input", spec.input), ("expected", spec.expected)):
             if isinstance(text, str) and "{{" not in text and variable_name(text) in names:
-                advice = f"for the column, write '{{{{{variable_name(text)}}}}}'"
+                advice = f"for the column, write '{braced(variable_name(text))}'"
                 self._found.append(((key,), f"{text!r} is plain text; {advice}"))
         texts = [spec.input, spec.expected, *(rule.expected for rule in spec.scores.values())]
         unfilled = [name for name in placeholders_in(texts) if name not in self.columns]
         # In a scorer's options, only names of one word are filled.
         unfilled += placeholders_in([rule.options for rule in spec.scores.values()])
         for name in unfilled:
-            if not variables(f"{{{{{name}}}}}") and (problem := self.near_miss(name)):
+            if not variables(braced(name)) and (problem := self.near_miss(name)):
                 self._found.append((("dataset",), problem))
 
     def _usual(self, names: Sequence[str]) -> str | None:
-        return next((f"{{{{{name}}}}}" for name in names if name in self.columns), None)
+        return next((braced(name) for name in names if name in self.columns), None)
 
 
 def _expecting_last_turn(given: GoldenCase, scorer: str | None) -> GoldenCase:

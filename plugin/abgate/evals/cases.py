@@ -22,7 +22,7 @@ from abgate.fingerprint import fingerprint
 from abgate.models.calls import Message
 from abgate.scoring.binding import BoundScore, bind
 from abgate.scoring.protocol import Case
-from abgate.template import is_name, placeholders
+from abgate.template import braced, is_name, placeholders
 from abgate_hooks.dialects.content import last_user_text
 
 DEFAULT_SCORE = "answer"  # the name of a score that the config gives none
@@ -82,7 +82,7 @@ class Cases(ABC):
         if column is None:
             return None
         return (
-            f"'{{{{{placeholder}}}}}' is plain text; for the column, write '{{{{{variable_name(column)}}}}}'"
+            f"'{braced(placeholder)}' is plain text; for the column, write '{braced(variable_name(column))}'"
         )
 
     def problems(self) -> Iterator[Finding]:
