@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
+from secrets import token_hex
 
 from aiohttp import web
 
@@ -27,7 +28,7 @@ from benchmarks.rig.processes import leave_the_gateway_core, seconds_of
 from benchmarks.rig.provider import provider
 from benchmarks.rig.rounds import interleave
 from benchmarks.rig.tables import heading, row
-from benchmarks.rig.workloads import Workload
+from benchmarks.rig.workloads import LAST_WORDS, Workload
 from tests.postgres import Server as PostgresServer
 
 DATABASES = ("sqlite", "postgres")
@@ -70,6 +71,18 @@ def start_and_cancel(stage: Stage) -> None:
     stage.gateway.admin("DELETE", f"/evals/runs/{run['id']}")
 
 
+def add_version(stage: Stage) -> None:
+    stage.gateway.admin("POST", "/prompts/support/versions", {"version": token_hex(4), "system": "Be brief."})
+
+
+def start_test(stage: Stage) -> None:
+    variants = [
+        {"name": name, "model": "spare", "prompt": f"support/{name}", "weight": 1}
+        for name in ("control", "treatment")
+    ]
+    stage.gateway.admin("PUT", "/ab-tests/stored", {"alias": "spare", "variants": variants})
+
+
 def init(stage: Stage) -> None:
     stage.run("init", "-c", "starter.yaml")
     (stage.folder / "starter.yaml").unlink()
@@ -107,6 +120,10 @@ STEPS: list[Step] = [
     route("GET /prompt-overrides"),
     route("DELETE /prompt-overrides", prompt_name="support"),
     route("POST /feedback", request_id=request_id(1), label="thumbs_up"),
+    route(
+        "POST /outcomes", outcomes=[{"unit": request_id(each), "metric": "resolved"} for each in range(100)]
+    ),
+    route("GET /requests"),
     route("GET /requests/{request_id}"),
     route("GET /ab-tests"),
     route("GET /ab-tests/{name}"),
@@ -124,6 +141,12 @@ STEPS: list[Step] = [
     route("PUT /pauses", experiment=TEST, variant="treatment"),
     route("GET /pauses"),
     route("DELETE /pauses", experiment=TEST, variant="treatment"),
+    route("PUT /exposures", experiment=TEST, share=0.5),
+    route("DELETE /exposures", experiment=TEST),
+    ("POST /prompts/{name}/versions", add_version),
+    route("POST /try", model="spare", prompt="support", messages=[{"role": "user", "content": LAST_WORDS}]),
+    ("PUT /ab-tests/{name}", start_test),
+    ("DELETE /ab-tests/{name}", lambda stage: stage.gateway.admin("DELETE", "/ab-tests/stored")),
     route("GET /events"),
     route("POST /reload"),
     route("GET /metrics"),
@@ -139,8 +162,12 @@ STEPS: list[Step] = [
     route("GET /ui/prompt?prompt_name=support"),
     route("GET /ui/override?prompt_name=support&version=treatment"),
     route("GET /ui/request?id={request_id}"),
+    route("GET /ui/requests"),
+    route("GET /ui/playground?prompt_name=support"),
+    route("GET /ui/new-test"),
     route("GET /ui/events"),
     command("check"),
+    command("check --effective"),
     command("status"),
     command("run --experiment {name}"),
     command("dataset --experiment {name} --output captured.jsonl"),
@@ -191,6 +218,8 @@ def main() -> None:
 def staged(provider_url: str, database: str, stored: int, postgres: PostgresServer) -> Iterator[Stage]:
     ai = add_eval(settings(provider_url), provider_url, cases=max(10, stored // 1000))
     ai["experiments"]["ab_tests"][TEST] |= {"capture": {"sample": 1}, "evals": [EVAL]}
+    ai["experiments"]["metrics"] = {"resolved": {}}
+    ai["models"]["spare"] = dict(ai["models"]["evaluated"])
     if database == "postgres":
         ai["experiments"]["store"] = postgres.new_database()
     with configured(ai) as config:
