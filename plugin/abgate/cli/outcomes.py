@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
@@ -68,10 +69,13 @@ async def _import(path: Path, table: Table, experiments: Experiments) -> Receipt
     metrics, receipt = outcome_metrics(experiments.metrics), Receipt()
     async with open_database(experiments.store, create=False) as database:
         reader = ReportReader(metrics, await read_salt(database))
-        with staged(_rows(path, table, reader)) as reports:
-            while batch := list(islice(reports, _BATCH)):
+        with staged(_rows(path, table, reader)) as reports, ThreadPoolExecutor(1) as thread:
+            reading = thread.submit(list, islice(reports, _BATCH))
+            while batch := await asyncio.wrap_future(reading):
                 async with database.write() as transaction:
                     receipt += await add_outcomes(transaction, batch, metrics)
+                    # The next batch is read while this one is committed.
+                    reading = thread.submit(list, islice(reports, _BATCH))
                 await asyncio.sleep(PAUSE_FOR_OTHER_WRITERS)
     return receipt
 

@@ -355,7 +355,7 @@ class Ledger:
         return before, own
 
     def _count_of(self, measure: str) -> int:
-        return sum(tally.measures[measure].n for tally in self.tallies.values() if measure in tally.measures)
+        return sum([sums.n for tally in self.tallies.values() if (sums := tally.measures.get(measure))])
 
     def _is_checkpoint_due(self, measure: str) -> bool:
         """Call this just after a unit has been added to `measure`."""

@@ -7,6 +7,7 @@ Writers take turns under one lock, across processes and hosts, so a transaction 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -87,6 +88,7 @@ class Database(Reader):
     async def close(self) -> None: ...
 
 
+@lru_cache(maxsize=64)
 def placeholders(how_many: int, after: int = 0) -> str:
     return ", ".join(f"${number}" for number in range(after + 1, after + 1 + how_many))
 

@@ -2,20 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from abgate.evidence.ledger import Ledger
 from abgate.evidence.metrics import Metric
-from abgate.store.database import Database, Reader, Row, Transaction
+from abgate.store.database import Database, Reader, Transaction
 from abgate.store.ledger import count_safely
 
-_RECOUNTED_AT_ONCE = 1024
+_RECOUNTED_AT_ONCE = 1024  # units; more would not fit in the processor's cache
 
 
-class _UnitOutcomes(NamedTuple):
+class _Recounted(Struct, frozen=True, gc=False):
     unit: str
-    outcomes: Sequence[Row]  # metric, at, slack, value
 
 
 async def revisions_with(reader: Reader, units: Collection[str]) -> dict[str, list[str]]:
@@ -34,24 +33,31 @@ async def count_outcomes(
     transaction: Transaction, revisions: Mapping[str, Sequence[str]], metrics: Mapping[str, Metric]
 ) -> None:
     """Recompute the outcome values of these units, in each of their `revisions`."""
+    units = sorted(revisions)
+    for start in range(0, len(units), _RECOUNTED_AT_ONCE):
+        some = {unit: revisions[unit] for unit in units[start : start + _RECOUNTED_AT_ONCE]}
+        await _count_some(transaction, some, metrics)
+
+
+async def _count_some(
+    transaction: Transaction, revisions: Mapping[str, Sequence[str]], metrics: Mapping[str, Metric]
+) -> None:
     outcomes = defaultdict(list)
-    for unit, *outcome in await transaction.fetch_among(
-        "SELECT unit, metric, at, slack, value FROM ai_outcomes WHERE unit IN ({among})", sorted(revisions)
+    for unit, metric, at, slack, value in await transaction.fetch_among(
+        "SELECT unit, metric, at, slack, value FROM ai_outcomes WHERE unit IN ({among})", list(revisions)
     ):
-        outcomes[unit].append(outcome)
+        outcomes[unit, metric].append((at, slack, value))
     units_of = defaultdict(list)
     for unit, its_revisions in revisions.items():
         for revision in its_revisions:
-            units_of[revision].append(_UnitOutcomes(unit, outcomes[unit]))
-    await count_safely(transaction, units_of, partial(_set_values, metrics=metrics), heavy=True)
+            units_of[revision].append(_Recounted(unit))
 
-
-def _set_values(ledger: Ledger, units: Sequence[_UnitOutcomes], metrics: Mapping[str, Metric]) -> None:
-    for unit, rows in units:
+    def set_values(ledger: Ledger, units: Sequence[_Recounted]) -> None:
         for name, metric in metrics.items():
-            ledger.set_outcome(
-                unit, metric, [(at, slack, value) for of, at, slack, value in rows if of == name]
-            )
+            for each in units:
+                ledger.set_outcome(each.unit, metric, outcomes.get((each.unit, name), ()))
+
+    await count_safely(transaction, units_of, set_values, heavy=True)
 
 
 async def count_waiting_outcomes(

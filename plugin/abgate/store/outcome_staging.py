@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 
 from abgate.errors import StoreError
 from abgate.evidence.outcomes import UnitOutcome
+from abgate.store.database import Row
 from abgate.store.outcomes import Reported
 
 
@@ -26,11 +27,19 @@ def staged(rows: Iterable[tuple[Reported, bool]]) -> Iterator[Iterator[Reported]
                 ((*outcome, name, has_id) for (outcome, name), has_id in rows),
             )
             ordered = temporary.execute(
-                """SELECT iif(has_id, key, key + row_number() OVER same), unit, metric, value, at, slack,
-                          dated, name
-                   FROM staged WINDOW same AS (PARTITION BY key ORDER BY rowid)
-                   ORDER BY first_value(unit) OVER same, rowid"""
+                """WITH moved AS (SELECT key, min(unit) AS first_unit FROM staged
+                                  GROUP BY key HAVING min(unit) <> max(unit))
+                   SELECT staged.* FROM staged LEFT JOIN moved USING (key)
+                   ORDER BY coalesce(first_unit, unit), key, staged.rowid"""
             )
         except sqlite3.OperationalError as error:
             raise StoreError(f"the temporary folder cannot hold the file's rows: {error}") from None
-        yield (Reported(UnitOutcome._make(row[:-1]), row[-1]) for row in ordered)
+        yield _numbered(ordered)
+
+
+def _numbered(rows: Iterable[Row]) -> Iterator[Reported]:
+    previous, number = None, 0
+    for key, unit, metric, value, at, slack, dated, name, has_id in rows:
+        previous, number = key, number + 1 if key == previous else 1
+        outcome = UnitOutcome(key if has_id else key + number, unit, metric, value, at, slack, dated)
+        yield Reported(outcome, name)

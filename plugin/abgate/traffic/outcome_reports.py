@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from hashlib import blake2b
 from time import time
 
@@ -35,6 +36,7 @@ class ReportReader:
         self._metrics = metrics
         self._salt = salt
         self._now = time()
+        self._read_time = lru_cache(maxsize=1024)(read_time)  # many rows share a date
 
     def read(self, report: OutcomeReport, place: str) -> UnitOutcome:
         """Raises InputError, which names `place`."""
@@ -48,7 +50,7 @@ class ReportReader:
                 raise InputError("the unit is empty")
             value = read_value(report.value)
             dated = report.at not in (None, "")
-            at, slack = read_time(report.at or 0) if dated else (self._now, UNDATED_SLACK)
+            at, slack = self._read_time(report.at or 0) if dated else (self._now, UNDATED_SLACK)
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
         key = None if report.id in (None, "") else self._key(f"id\0{report.metric}\0{report.id}")
