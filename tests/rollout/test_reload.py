@@ -112,7 +112,7 @@ async def test_an_event_keeps_who_why_and_the_evidence_at_that_moment(gateway):
         results["revision"],
     )
     assert results["reason"] in event["evidence"]
-    assert f"treatment 1 over {results['variants'][1]['rated_units']} units" in event["evidence"]
+    assert f"treatment 100.0% over {results['variants'][1]['rated_units']} units" in event["evidence"]
 
 
 @pytest.mark.parametrize(
