@@ -5,6 +5,7 @@ import atexit
 import gc
 import sys
 from importlib import import_module
+from types import ModuleType
 
 DONE, GATE_FAILED, BAD_INPUT, INCONCLUSIVE, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -36,7 +37,7 @@ def main(argv: list[str] | None = None) -> int:
     for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if argv[:1] == [name]:  # only the chosen command is imported
-            module = import_module(f"abgate.cli.{name.replace('-', '_')}")
+            module = _import_command(name)
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
@@ -59,6 +60,16 @@ def add_config_option(parser: argparse.ArgumentParser) -> None:
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def _import_command(name: str) -> ModuleType:
+    """Modules live as long as the process, so the garbage collector is kept from scanning them."""
+    gc.disable()
+    try:
+        return import_module(f"abgate.cli.{name.replace('-', '_')}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _run(args: argparse.Namespace) -> int:
