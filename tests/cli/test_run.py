@@ -234,8 +234,7 @@ async def test_odd_answers_reach_the_file_and_the_terminal_as_text(command, conf
         (["--prompt_file", "absent.txt"], "No such file"),
         (["--promote"], "needs --experiment"),
         (["--promote", "--experiment", "tone"], "needs an auto_promotion block"),
-        (["--resume", "7"], "there is no run 7"),
-        (["--resume", "9" * 30], "there is no run"),
+        (["--resume", "7"], "no such store"),
         (["--resume", "1", "--model", "small"], "leave out"),
         (["--html", "abgate.yaml"], "one of the inputs"),
         (["--experiment", "tone", "--prompt_file", "abgate.yaml"], "prompt of its own"),
@@ -245,3 +244,11 @@ async def test_mistakes_cost_no_call(command, configure, provider, arguments, me
     configure(evals=quiz())
     status, _, err = await command("run", *arguments)
     assert (status, provider.received) == (2, []) and message in err
+
+
+@pytest.mark.parametrize("run_id", ["7", "9" * 30])
+async def test_a_run_that_does_not_exist_cannot_be_resumed(command, configure, run_id):
+    configure(evals=quiz(1))
+    await command("run")
+    status, _, err = await command("run", "--resume", run_id)
+    assert status == 2 and f"there is no run {run_id}" in err

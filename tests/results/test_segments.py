@@ -66,8 +66,10 @@ async def test_a_unit_stays_in_the_segment_of_its_first_request(serve, store):
 async def test_values_are_bounded_in_number_and_length(serve, store):
     gateway = await serve(test={"segments": SEGMENTS}, store=store)
     values = ["x" * 5000, "a\0b \ud83d", True, 7, *(f"v{number}" for number in range(26))]
-    for value in values:
-        assert (await gateway.chat(metadata={"language": value})).ok
+    for some in (values[:4], values[4:]):
+        for value in some:
+            assert (await gateway.chat(metadata={"language": value})).ok
+        await by(gateway, "language")  # within one batch, rows are counted in no fixed order
 
     units = await units_by(gateway, "language")
     assert len(units) == 21 and units["other"] == len(await listed(gateway, "language:other")) == 10
