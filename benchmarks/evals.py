@@ -60,7 +60,8 @@ def against_ragas(answered: str, cases: int, rounds: int, ragas_at_once: int, *,
 
 
 def growth(sizes: list[int]) -> Target:
-    small, large = (run(ABGATE, cases) for cases in sizes)
+    """With a fixed concurrency, since `auto` would keep to half of the rate limit that the provider names."""
+    small, large = (run([*ABGATE, "--concurrency", 16], cases) for cases in sizes)
     tabulate("Cases", {f"{sizes[0]:,}": [small], f"{sizes[1]:,}": [large]})
     grown = large.megabytes / small.megabytes
     return Target(f"Memory of a run of {sizes[1]:,} cases, over {sizes[0]:,}", [grown], 1.1)

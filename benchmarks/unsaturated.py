@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=2, help="for each contender in each round")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--against", nargs="+", choices=PEERS, default=["bare"])
+    parser.add_argument("--against", nargs="+", choices=PEERS, default=list(PEERS))
     args = parser.parse_args()
     leave_the_gateway_core()
     heading("Workload", "Gateway", "CPU for each request", "Requests a second", "Busy", "abgate / this")
